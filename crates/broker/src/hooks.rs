@@ -1,0 +1,291 @@
+//! Where rmqtt calls Muster. It awaits each hook inline, and sends PUBACK only after the publish
+//! hook has allowed the message: that is what lets Muster commit first.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use muster_model::{
+    DeviceAddress, Problem, ProblemKind, limits,
+    topic::{Downlink, Uplink},
+};
+use rmqtt::{
+    codec::v5::SubscribeAckReason,
+    hook::{Handler, HookResult, Parameter, ReturnType, Type},
+    session::Session,
+    types::{
+        AuthResult, ConnectInfo, From as Sender, FromType, LastWill, Publish, PublishAclResult,
+        QoS, Reason, Subscribe, SubscribeAclResult,
+    },
+};
+
+use crate::{
+    Backend, Delivery, Login,
+    links::{Links, Subscription},
+};
+
+/// A connection answers no ping while its hook waits, and rmqtt gives up on a takeover after 5 s.
+const LONGEST_WAIT: Duration = Duration::from_secs(4);
+
+pub(crate) const TYPES: [Type; 14] = [
+    Type::ClientAuthenticate,
+    Type::ClientConnected,
+    Type::ClientKeepalive,
+    Type::ClientDisconnected,
+    Type::SessionTerminated,
+    Type::ClientSubscribeCheckAcl,
+    Type::SessionSubscribed,
+    Type::SessionUnsubscribed,
+    Type::MessagePublish,
+    Type::MessagePublishCheckAcl,
+    Type::MessageExpiryCheck,
+    Type::MessageDelivered,
+    Type::MessageAcked,
+    Type::MessageDropped,
+];
+
+#[derive(Clone)]
+pub(crate) struct Hooks {
+    pub links: Arc<Links>,
+    pub backend: Arc<dyn Backend>,
+}
+
+#[async_trait]
+impl Handler for Hooks {
+    async fn hook(&self, parameter: &Parameter, _: Option<HookResult>) -> ReturnType {
+        let verdict = match parameter {
+            Parameter::MessagePublishCheckAcl(session, publish) => {
+                Some(HookResult::PublishAclResult(self.publish(session, publish).await))
+            }
+            Parameter::ClientKeepalive(_, false) => None,
+            Parameter::MessagePublish(_, sender, _)
+                if !matches!(sender.typ(), FromType::LastWill) =>
+            {
+                None
+            }
+            // Boxed, so that the hooks above, which run for every message, stay small.
+            rarer => Box::pin(self.on_connection_event(rarer)).await,
+        };
+        (false, verdict)
+    }
+}
+
+impl Hooks {
+    async fn on_connection_event(&self, parameter: &Parameter<'_>) -> Option<HookResult> {
+        match parameter {
+            Parameter::ClientAuthenticate(connect) => {
+                return Some(HookResult::AuthResult(self.authenticate(connect).await));
+            }
+            Parameter::ClientSubscribeCheckAcl(session, subscribe) => {
+                return Some(HookResult::SubscribeAclResult(
+                    self.check_subscription(session, subscribe),
+                ));
+            }
+            Parameter::MessageExpiryCheck(session, sender, _) => {
+                let is_wanted = self
+                    .links
+                    .of_session(&session.id)
+                    .is_some_and(|link| link.should_deliver(sender));
+                return (!is_wanted).then_some(HookResult::MessageExpiry);
+            }
+            Parameter::ClientConnected(session) => self.connected(session).await?,
+            Parameter::ClientKeepalive(session, _) => {
+                self.backend.heard(&self.links.of_session(&session.id)?.login).await
+            }
+            Parameter::ClientDisconnected(session, _) => {
+                self.links.disconnect(&session.id, |login| self.backend.gone(login))
+            }
+            Parameter::SessionTerminated(session, _) => self.links.forget(&session.id),
+            Parameter::SessionSubscribed(session, subscribe) => {
+                self.subscribed(session, subscribe).await?
+            }
+            Parameter::SessionUnsubscribed(session, unsubscribe) => {
+                self.links.of_session(&session.id)?.unsubscribe(&unsubscribe.topic_filter)
+            }
+            Parameter::MessagePublish(Some(session), _, will) => self.will(session, will).await?,
+            Parameter::MessageDelivered(session, sender, publish)
+                if publish.qos == QoS::AtMostOnce =>
+            {
+                self.delivered(session, sender).await?
+            }
+            Parameter::MessageAcked(session, sender, _) => self.delivered(session, sender).await?,
+            Parameter::MessageDropped(Some(to), _, publish, Reason::MessageQueueFull) => {
+                tracing::warn!(
+                    device = to.username_ref(),
+                    topic = &*publish.topic,
+                    "a device reads too slowly and is disconnected"
+                );
+                // Its next connection is offered every open command again.
+                self.links.of_session(to)?.revoke();
+            }
+            _ => {}
+        }
+        None
+    }
+
+    async fn authenticate(&self, connect: &ConnectInfo) -> AuthResult {
+        let checked = async { self.check_connection(&self.login(connect).await?, connect).await };
+        let Err(problem) = checked.await else { return AuthResult::Allow(false, None) };
+        // A username that names no device might be a password typed in the wrong place.
+        let device = address_of(connect).ok().map(String::from);
+        tracing::info!(device, from = ?connect.ipaddress(), reason = %problem, "connection refused");
+        match problem.kind {
+            ProblemKind::Unauthenticated => AuthResult::BadUsernameOrPassword,
+            _ => AuthResult::NotAuthorized,
+        }
+    }
+
+    async fn login(&self, connect: &ConnectInfo) -> Result<Login, Problem> {
+        let address = address_of(connect)?;
+        let password = connect.password().map(|password| password.as_ref()).unwrap_or_default();
+        Ok(Login { device: self.backend.authenticate(&address, password).await?, address })
+    }
+
+    async fn check_connection(&self, login: &Login, connect: &ConnectInfo) -> Result<(), Problem> {
+        let forbidden = |reason: &str| Err(ProblemKind::Forbidden.because(reason));
+        // Wills skip the publish check, so this is the only chance.
+        let will_topic = connect.last_will().map(|will| match will {
+            LastWill::V3(will) => &will.topic,
+            LastWill::V5(will) => &will.topic,
+        });
+        if will_topic.is_some_and(|topic| Uplink::parse(&login.address, topic).is_none()) {
+            return forbidden("the will's topic is not one that this device may publish to");
+        }
+        let client_id: &str = connect.client_id();
+        match client_id.parse::<DeviceAddress>() {
+            Ok(named) if named == login.address => {}
+            Ok(named) if self.backend.is_registered(&named).await? => {
+                return forbidden("the client id is another device's");
+            }
+            _ if self
+                .links
+                .holder_of(client_id)
+                .is_some_and(|link| link.login.device != login.device && !link.is_revoked()) =>
+            {
+                return forbidden("another device is using the client id");
+            }
+            _ => {}
+        }
+        let mut others = self.links.of_device(login.device);
+        others.retain(|link| link.session.client_id != client_id);
+        if others.len() >= limits::CONNECTIONS_PER_DEVICE {
+            // Firmware that picks a new client id each time leaves old sessions behind: drop one.
+            let oldest = others.iter().find(|link| !link.is_connected()).or(others.first());
+            if let Some(oldest) = oldest {
+                self.links.evict(oldest).await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn connected(&self, session: &Session) -> Option<()> {
+        let connect = session.connect_info().await.ok()?;
+        let tx = session.scx.extends.shared().await.entry(session.id.clone()).tx()?;
+        let Ok(login) = self.login(&connect).await else {
+            return tx
+                .unbounded_send(rmqtt::types::Message::Closed(Reason::ConnectKicked(true)))
+                .ok();
+        };
+        let link =
+            self.links.open(login, session, tx, session.session_present().await.unwrap_or(false));
+        // From here on a revocation finds the link. One that came just before is caught by this.
+        if self.login(&connect).await.is_err() {
+            link.revoke();
+            return None;
+        }
+        self.backend.heard(&link.login).await;
+        if link.listens_to(Downlink::CommandSet) {
+            self.backend.listening(&link.login).await;
+        }
+        Some(())
+    }
+
+    fn check_subscription(&self, session: &Session, subscribe: &Subscribe) -> SubscribeAclResult {
+        let is_own = self.links.of_session(&session.id).is_some_and(|link| {
+            Downlink::ALL
+                .iter()
+                .any(|channel| channel.is_matched_by(&link.login.address, &subscribe.topic_filter))
+        });
+        if is_own {
+            SubscribeAclResult::new_success(QoS::AtLeastOnce, None)
+        } else {
+            SubscribeAclResult::new_failure(SubscribeAckReason::NotAuthorized)
+        }
+    }
+
+    async fn subscribed(&self, session: &Session, subscribe: &Subscribe) -> Option<()> {
+        let link = self.links.of_session(&session.id)?;
+        link.subscribe(Subscription {
+            filter: subscribe.topic_filter.to_string(),
+            qos: subscribe.opts.qos(),
+            identifier: subscribe.opts.subscription_identifier(),
+        });
+        if Downlink::CommandSet.is_matched_by(&link.login.address, &subscribe.topic_filter) {
+            self.backend.listening(&link.login).await;
+        }
+        Some(())
+    }
+
+    /// Every refusal disconnects, because MQTT 3.1.1 has no other way to withhold a PUBACK.
+    async fn publish(&self, session: &Session, publish: &Publish) -> PublishAclResult {
+        let disconnect = |reason: &str| PublishAclResult::rejected(true, Some(reason.into()));
+        let Some(link) = self.links.of_session(&session.id).filter(|link| !link.is_revoked())
+        else {
+            return disconnect("the connection has been revoked");
+        };
+        let payload = publish.payload.clone();
+        let Some(channel) = Uplink::parse(&link.login.address, &publish.topic) else {
+            let _ = tokio::time::timeout(
+                LONGEST_WAIT,
+                self.backend.trespassed(&link.login, &publish.topic, payload),
+            )
+            .await;
+            return disconnect("this device may not publish to that topic");
+        };
+        let delivery = if publish.qos == QoS::AtMostOnce {
+            Delivery::Unacknowledged
+        } else {
+            Delivery::Acknowledged
+        };
+        match self.hand_over(&link.login, channel, payload, delivery).await {
+            Ok(()) => PublishAclResult::allow(),
+            Err(problem) => disconnect(&problem.message),
+        }
+    }
+
+    async fn will(&self, session: &Session, will: &Publish) -> Option<()> {
+        let link = self.links.of_session(&session.id).filter(|link| !link.is_revoked())?;
+        // The end of the connection already says "offline", and does so only if it was the last.
+        let channel = Uplink::parse(&link.login.address, &will.topic)
+            .filter(|channel| matches!(channel, Uplink::Report | Uplink::CommandReply))?;
+        self.hand_over(&link.login, channel, will.payload.clone(), Delivery::Will).await.ok()
+    }
+
+    async fn hand_over(
+        &self,
+        login: &Login,
+        channel: Uplink,
+        payload: bytes::Bytes,
+        delivery: Delivery,
+    ) -> Result<(), Problem> {
+        let received = tokio::time::timeout(
+            LONGEST_WAIT,
+            self.backend.receive(login, channel, payload, delivery),
+        )
+        .await;
+        let received = received
+            .unwrap_or_else(|_| Err(Problem::unavailable("storage did not answer in time")));
+        received.inspect_err(|problem| tracing::warn!(device = %login.address, reason = %problem, "message not acknowledged"))
+    }
+
+    async fn delivered(&self, session: &Session, sender: &Sender) -> Option<()> {
+        let receipt = self.links.of_session(&session.id)?.take_receipt(sender)?;
+        tokio::time::timeout(LONGEST_WAIT, self.backend.delivered(receipt)).await.ok()
+    }
+}
+
+fn address_of(connect: &ConnectInfo) -> Result<DeviceAddress, Problem> {
+    let address = connect.username().and_then(|username| username.parse().ok());
+    address.ok_or_else(|| {
+        ProblemKind::Unauthenticated.because("the username must be productKey.deviceName")
+    })
+}

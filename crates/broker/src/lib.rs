@@ -1,0 +1,85 @@
+//! The MQTT side of Muster. It knows connections and topics; what messages mean is the
+//! [`Backend`]'s business.
+
+mod embedded;
+mod hooks;
+mod links;
+mod listeners;
+mod no_retention;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+pub use embedded::EmbeddedBroker;
+pub use listeners::{Certificate, Listeners, Transport};
+use muster_model::{DeviceAddress, DeviceId, Problem, topic::Uplink};
+
+/// The device behind a connection.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Login {
+    pub device: DeviceId,
+    pub address: DeviceAddress,
+}
+
+/// How a message was published.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Delivery {
+    /// QoS 1 or 2: the broker acknowledges it as soon as the backend returns.
+    Acknowledged,
+    /// QoS 0.
+    Unacknowledged,
+    /// A last will, which is no sign of life.
+    Will,
+}
+
+/// A message for `cmd/set`.
+pub struct Offer {
+    /// A connection gets each revision of a slot once, and a newer one replaces an unsent older one.
+    pub slot: String,
+    pub revision: u64,
+    /// Sends it even if the connection has had this revision.
+    pub again: bool,
+    pub payload: Bytes,
+    pub expires_in_ms: Option<i64>,
+    pub receipt: Receipt,
+}
+
+/// Handed back when the device's client has the message.
+#[derive(Debug, Clone)]
+pub struct Receipt {
+    pub device: DeviceId,
+    pub commands: Vec<String>,
+}
+
+#[async_trait]
+pub trait Backend: Send + Sync {
+    async fn authenticate(
+        &self,
+        address: &DeviceAddress,
+        password: &[u8],
+    ) -> Result<DeviceId, Problem>;
+
+    async fn is_registered(&self, address: &DeviceAddress) -> Result<bool, Problem>;
+
+    /// The device connected or pinged.
+    async fn heard(&self, login: &Login);
+
+    /// The device's last connection ended.
+    fn gone(&self, login: &Login);
+
+    /// A connection of the device can now receive commands.
+    async fn listening(&self, login: &Login);
+
+    /// An error means that the message was not kept: the connection is closed with no acknowledgement.
+    async fn receive(
+        &self,
+        login: &Login,
+        channel: Uplink,
+        payload: Bytes,
+        delivery: Delivery,
+    ) -> Result<(), Problem>;
+
+    /// The device published to a topic that it may not use, and is about to be disconnected.
+    async fn trespassed(&self, login: &Login, topic: &str, payload: Bytes);
+
+    async fn delivered(&self, receipt: Receipt);
+}

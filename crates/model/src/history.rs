@@ -1,0 +1,114 @@
+//! History queries and their answers.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Json, Problem, excerpt, limits, page, time};
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
+#[serde(rename_all = "camelCase")]
+pub struct HistoryQuery {
+    pub property: String,
+    /// Inclusive: Unix milliseconds or RFC 3339. The start of retention unless given.
+    pub from: Option<String>,
+    /// Exclusive. No end unless given.
+    pub to: Option<String>,
+    /// From 1 to 100,000; 10,000 unless given.
+    pub limit: Option<usize>,
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+    /// Aggregate in windows of this length, such as `30s`, `1m`, `1h` or `1d`.
+    pub every: Option<String>,
+    /// `mean` unless given.
+    pub agg: Option<Aggregate>,
+    /// The IANA zone whose clock the windows follow. UTC unless given.
+    pub tz: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub enum Aggregate {
+    #[default]
+    Mean,
+    /// The time-weighted mean, which holds each value until the next reading.
+    Twa,
+    Min,
+    Max,
+    Sum,
+    Count,
+    Last,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct HistoryPage {
+    /// `[time, value]`, oldest first. An aggregate's time is the start of its window.
+    #[cfg_attr(feature = "openapi", schema(value_type = Vec<Vec<serde_json::Value>>))]
+    pub points: Vec<(i64, Json)>,
+    pub next: Option<String>,
+}
+
+/// One window of a chart.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Spread {
+    /// The time of the window's last reading.
+    pub time_ms: i64,
+    pub min: f64,
+    pub mean: f64,
+    pub max: f64,
+    pub last: f64,
+}
+
+impl HistoryQuery {
+    pub fn start_ms(&self) -> Result<Option<i64>, Problem> {
+        self.from.as_deref().map(|text| parse_bound("from", text)).transpose()
+    }
+
+    pub fn end_ms(&self) -> Result<Option<i64>, Problem> {
+        self.to.as_deref().map(|text| parse_bound("to", text)).transpose()
+    }
+
+    pub fn limit(&self) -> Result<usize, Problem> {
+        page::checked_limit(self.limit.unwrap_or(10_000), limits::HISTORY_PAGE)
+    }
+
+    pub fn position<const N: usize>(&self) -> Result<Option<[i64; N]>, Problem> {
+        self.cursor.as_deref().map(page::parse_cursor).transpose()
+    }
+
+    /// Whole days, or a length that divides a day, so that windows line up with the clock.
+    pub fn every_ms(&self) -> Result<Option<i64>, Problem> {
+        let Some(every) = &self.every else { return Ok(None) };
+        let units = [
+            ("s", time::SECOND_MS),
+            ("m", time::MINUTE_MS),
+            ("h", time::HOUR_MS),
+            ("d", time::DAY_MS),
+        ];
+        let length_ms = units.into_iter().find_map(|(unit, unit_ms)| {
+            Some(i64::from(every.strip_suffix(unit)?.parse::<u16>().ok()?) * unit_ms)
+        });
+        match length_ms {
+            Some(ms) if ms > 0 && (time::DAY_MS % ms == 0 || ms % time::DAY_MS == 0) => {
+                Ok(Some(ms))
+            }
+            _ => Err(Problem::invalid(format!(
+                "every is {}: use whole days or a length that divides a day, such as 30s, 5m, 1h or 1d",
+                excerpt(every)
+            ))),
+        }
+    }
+}
+
+fn parse_bound(name: &str, text: &str) -> Result<i64, Problem> {
+    // A "+" that was not escaped in the URL arrives as a space.
+    let instant = || text.replace(' ', "+").parse().map(jiff::Timestamp::as_millisecond).ok();
+    text.parse().ok().or_else(instant).ok_or_else(|| {
+        Problem::invalid(format!(
+            "{name} is {}: use Unix milliseconds or RFC 3339 with an offset",
+            excerpt(text)
+        ))
+    })
+}

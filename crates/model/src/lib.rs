@@ -1,0 +1,32 @@
+//! What Muster's data means, with no I/O: shared by the server, the web app and device-side tools.
+
+pub mod ack;
+pub mod command;
+mod content_hash;
+pub mod fleet;
+pub mod history;
+pub mod limits;
+pub mod message;
+mod names;
+mod page;
+pub mod people;
+mod problem;
+mod ranges;
+pub mod record;
+pub mod shadow;
+pub mod signature;
+pub mod stream;
+pub mod thing;
+pub mod time;
+pub mod topic;
+mod value;
+
+pub use content_hash::ContentHash;
+pub use names::{DeviceAddress, DeviceId, ProductId, TenantId, UserId, check_label, excerpt};
+pub use page::{Page, PageQuery};
+pub use problem::{Problem, ProblemKind};
+pub use ranges::RangeSet;
+pub use serde_json::Value as Json;
+pub use value::Value;
+
+pub type JsonObject = serde_json::Map<String, Json>;

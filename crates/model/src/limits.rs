@@ -1,0 +1,45 @@
+//! Every limit that a user or a device can meet. `docs/settings.md` lists them.
+
+use crate::time::{DAY_MS, MINUTE_MS};
+
+pub const MESSAGE_BYTES: usize = 1024 * 1024;
+/// Packets between this and [`MESSAGE_BYTES`] are read, so that the refusal can be answered.
+pub const PACKET_BYTES: usize = 2 * MESSAGE_BYTES;
+pub const RECORDS_PER_MESSAGE: usize = 5_000;
+pub const EVENTS_PER_RECORD: usize = 100;
+pub const VALUE_BYTES: usize = 64 * 1024;
+pub const VALUE_DEPTH: usize = 32;
+pub const REASONS_PER_MESSAGE: usize = 20;
+
+pub const NAME_CHARS: usize = 64;
+pub const LABEL_CHARS: usize = 200;
+pub const TAGS_PER_DEVICE: usize = 32;
+pub const PROPERTIES_PER_PRODUCT: usize = 500;
+
+/// The largest integer that JavaScript reads exactly.
+pub const HIGHEST_SEQ: u64 = (1 << 53) - 1;
+pub const RANGES_PER_STREAM: usize = 20_000;
+
+/// 2000-01-01T00:00:00Z. Clocks that were never set read earlier.
+pub const EARLIEST_TIME_MS: i64 = 946_684_800_000;
+pub const CLOCK_LEAD_MS: i64 = 10 * MINUTE_MS;
+pub const LATE_AFTER_MS: i64 = 5 * MINUTE_MS;
+pub const SIGNATURE_WINDOW_MS: i64 = 15 * MINUTE_MS;
+pub const DEDUPE_HORIZON_MS: i64 = 30 * DAY_MS;
+
+pub const CONNECTIONS_PER_DEVICE: usize = 16;
+pub const SUBSCRIPTIONS_PER_CONNECTION: usize = 32;
+
+pub const DEFAULT_TTL_SECONDS: u64 = 24 * 60 * 60;
+pub const LONGEST_TTL_SECONDS: u64 = 366 * DEFAULT_TTL_SECONDS;
+pub const OPEN_CALLS_PER_DEVICE: i64 = 100;
+
+pub const LIST_PAGE: usize = 1_000;
+pub const HISTORY_PAGE: usize = 100_000;
+
+pub const SHORTEST_PASSWORD_CHARS: usize = 10;
+pub const LONGEST_PASSWORD_CHARS: usize = 1_000;
+pub const LOGIN_FAILURES_PER_ACCOUNT: u32 = 10;
+pub const LOGIN_FAILURES_PER_ADDRESS: u32 = 50;
+pub const LOGIN_WINDOW_MS: i64 = 10 * MINUTE_MS;
+pub const SETUP_LINK_MS: i64 = 60 * MINUTE_MS;

@@ -1,0 +1,248 @@
+//! Reading a `data/report` payload: a report or a batch, before the thing model applies.
+
+use serde::{Deserialize, de::DeserializeOwned};
+
+use crate::{ContentHash, Json, JsonObject, ack::Failure, excerpt, limits, record::Identity};
+
+#[derive(Debug, Default)]
+pub struct Message {
+    /// Echoed in the acknowledgement.
+    pub id: Option<Json>,
+    pub is_batch: bool,
+    pub sent_at: Option<Json>,
+    /// A record that cannot even be attributed is an error, and spoils no other.
+    pub records: Vec<Result<SentRecord, String>>,
+    pub losses: Vec<Loss>,
+    pub streams: Vec<StreamSnapshot>,
+}
+
+/// Whose data an item is. Each part defaults to the sender's.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Origin {
+    pub product_key: Option<String>,
+    pub device_id: Option<String>,
+}
+
+#[derive(Debug)]
+pub struct SentRecord {
+    pub origin: Origin,
+    pub identity: Option<Identity>,
+    pub timestamp: Option<Json>,
+    pub received_at: Option<Json>,
+    pub replayed: bool,
+    /// The gateway that timed the record did not trust its own clock.
+    pub unsynced: bool,
+    pub properties: Option<Json>,
+    pub events: Option<Json>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Loss {
+    #[serde(flatten)]
+    pub origin: Origin,
+    pub generation: String,
+    pub from: u64,
+    pub to: u64,
+    #[serde(default)]
+    pub reason: String,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct StreamSnapshot {
+    #[serde(flatten)]
+    pub origin: Origin,
+    pub generation: String,
+    #[serde(default)]
+    pub accepted: u64,
+    #[serde(default)]
+    pub queued: Vec<[u64; 2]>,
+}
+
+/// A message that failed whole.
+#[derive(Debug)]
+pub struct Unreadable {
+    pub id: Option<Json>,
+    pub failure: Failure,
+}
+
+impl Message {
+    pub fn parse(payload: &[u8]) -> Result<Self, Unreadable> {
+        let mut body = parse_object(payload).map_err(|failure| Unreadable { id: None, failure })?;
+        let id = take(&mut body, "id").filter(|id| id.is_string() || id.is_number());
+        match Self::from_body(body) {
+            Ok(message) => Ok(Self { id, ..message }),
+            Err(failure) => Err(Unreadable { id, failure }),
+        }
+    }
+
+    fn from_body(mut body: JsonObject) -> Result<Self, Failure> {
+        check_version(take(&mut body, "version"))?;
+        let has = |keys: &[&str]| {
+            keys.iter().any(|key| body.get(*key).is_some_and(|value| !value.is_null()))
+        };
+        let has_readings = has(&["properties", "events"]);
+        if !has(&["records", "losses", "streams", "queue", "sentAt"])
+            || has_readings && !has(&["records", "losses", "streams"])
+        {
+            let record = SentRecord::from_body(body).map_err(Failure::invalid)?;
+            return Ok(Self { records: vec![Ok(record)], ..Self::default() });
+        }
+        if has_readings {
+            return Err(Failure::invalid(
+                "a batch has properties and events inside its records, not beside them",
+            ));
+        }
+        let records = list(&mut body, "records")?.into_iter().map(|record| match record {
+            Json::Object(record) => SentRecord::from_body(record),
+            _ => Err("a record must be a JSON object".into()),
+        });
+        Ok(Self {
+            id: None,
+            is_batch: true,
+            records: records.collect(),
+            losses: typed_list(&mut body, "losses", Loss::check)?,
+            streams: typed_list(&mut body, "streams", StreamSnapshot::check)?,
+            sent_at: take(&mut body, "sentAt"),
+        })
+    }
+}
+
+/// Reads any uplink payload that must be a JSON object.
+pub fn parse_object(payload: &[u8]) -> Result<JsonObject, Failure> {
+    if payload.len() > limits::MESSAGE_BYTES {
+        let (size, most) = (payload.len(), limits::MESSAGE_BYTES);
+        return Err(Failure::too_large(format!(
+            "the message has {size} bytes; the limit is {most}"
+        )));
+    }
+    match serde_json::from_slice(payload) {
+        Ok(Json::Object(body)) => Ok(body),
+        Ok(_) => Err(Failure::invalid("the message must be a JSON object")),
+        Err(cause) => Err(Failure::permanent(
+            "invalid_json",
+            format!("the message is not valid JSON: {cause}"),
+        )),
+    }
+}
+
+impl SentRecord {
+    fn from_body(mut body: JsonObject) -> Result<Self, String> {
+        let identity = match (take_text(&mut body, "generation")?, take(&mut body, "seq")) {
+            (None, None) => None,
+            (Some(generation), Some(seq)) => {
+                let seq = seq.as_u64().unwrap_or(0);
+                check_generation(&generation)?;
+                check_range(seq, seq)?;
+                Some(Identity { generation, seq })
+            }
+            _ => return Err("an identity needs both generation and seq".into()),
+        };
+        Ok(Self {
+            origin: Origin {
+                product_key: take_text(&mut body, "productKey")?,
+                device_id: take_text(&mut body, "deviceId")?,
+            },
+            identity,
+            timestamp: take(&mut body, "timestamp"),
+            received_at: take(&mut body, "receivedAt"),
+            replayed: take(&mut body, "replayed") == Some(Json::Bool(true)),
+            unsynced: take(&mut body, "timeQuality").is_some_and(|quality| quality == "unsynced"),
+            properties: take(&mut body, "properties"),
+            events: take(&mut body, "events"),
+        })
+    }
+
+    pub fn content_hash(&self) -> ContentHash {
+        ContentHash::of(self.timestamp.as_ref(), self.properties.as_ref(), self.events.as_ref())
+    }
+}
+
+impl Loss {
+    fn check(&self) -> Result<(), String> {
+        check_generation(&self.generation)?;
+        crate::check_label("the reason", &self.reason).map_err(|problem| problem.message)?;
+        check_range(self.from, self.to)
+    }
+}
+
+impl StreamSnapshot {
+    fn check(&self) -> Result<(), String> {
+        check_generation(&self.generation)?;
+        if self.queued.len() > limits::RANGES_PER_STREAM {
+            return Err(format!("queued has more than {} ranges", limits::RANGES_PER_STREAM));
+        }
+        check_range(1, self.accepted.max(1))?;
+        self.queued.iter().try_for_each(|[from, to]| check_range(*from, *to))
+    }
+}
+
+fn check_version(version: Option<Json>) -> Result<(), Failure> {
+    let Some(version) = version else { return Ok(()) };
+    let version = version.as_str().map_or_else(|| version.to_string(), str::to_owned);
+    if version.split('.').next() == Some("1") {
+        return Ok(());
+    }
+    Err(Failure::permanent(
+        "unsupported_version",
+        format!("version {} is unknown; use \"1.0\"", excerpt(&version)),
+    ))
+}
+
+fn check_generation(generation: &str) -> Result<(), String> {
+    if generation.is_empty()
+        || generation.chars().count() > limits::NAME_CHARS
+        || generation.contains(char::is_control)
+    {
+        return Err(format!("generation needs 1 to {} printable characters", limits::NAME_CHARS));
+    }
+    Ok(())
+}
+
+fn check_range(from: u64, to: u64) -> Result<(), String> {
+    if from == 0 || to > limits::HIGHEST_SEQ {
+        return Err(format!("a seq must be a whole number from 1 to {}", limits::HIGHEST_SEQ));
+    }
+    if from > to {
+        return Err(format!("the range {from} to {to} runs backwards"));
+    }
+    Ok(())
+}
+
+/// Null counts as absent.
+fn take(body: &mut JsonObject, key: &str) -> Option<Json> {
+    body.remove(key).filter(|value| !value.is_null())
+}
+
+fn take_text(body: &mut JsonObject, key: &str) -> Result<Option<String>, String> {
+    match take(body, key) {
+        None => Ok(None),
+        Some(Json::String(text)) => Ok(Some(text)),
+        Some(_) => Err(format!("{key} must be a string")),
+    }
+}
+
+fn list(body: &mut JsonObject, key: &str) -> Result<Vec<Json>, Failure> {
+    match take(body, key) {
+        None => Ok(Vec::new()),
+        Some(Json::Array(items)) if items.len() <= limits::RECORDS_PER_MESSAGE => Ok(items),
+        Some(Json::Array(items)) => {
+            let (count, most) = (items.len(), limits::RECORDS_PER_MESSAGE);
+            Err(Failure::too_large(format!("the message has {count} {key}; the limit is {most}")))
+        }
+        Some(_) => Err(Failure::invalid(format!("{key} must be a list"))),
+    }
+}
+
+fn typed_list<T: DeserializeOwned>(
+    body: &mut JsonObject,
+    key: &str,
+    check: fn(&T) -> Result<(), String>,
+) -> Result<Vec<T>, Failure> {
+    let read = |(index, item)| {
+        let item = serde_json::from_value(item).map_err(|cause| excerpt(&cause.to_string()));
+        item.and_then(|item| check(&item).map(|()| item))
+            .map_err(|cause| Failure::invalid(format!("{key}[{index}]: {cause}")))
+    };
+    list(body, key)?.into_iter().enumerate().map(read).collect()
+}

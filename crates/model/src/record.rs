@@ -1,0 +1,84 @@
+//! What the journal holds. These types are stored by position, not by name: a release may add a
+//! variant at the end of an enum, and may change nothing else.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{DeviceId, Value};
+
+/// The number of distinct tiebreaks: a millisecond's nanoseconds.
+pub const TIEBREAKS: u32 = 1_000_000;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub device: DeviceId,
+    /// The server's time when the change reached it.
+    pub received_ms: i64,
+    pub change: Change,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Change {
+    Reported {
+        record: Record,
+        freshness: Freshness,
+    },
+    Desired(DesiredPatch),
+    /// Desired values whose time had run out at `received_ms` are dropped.
+    DesiredExpired,
+    /// The device answered this command with an error.
+    DesiredRefused {
+        command: String,
+    },
+    DeviceRemoved,
+}
+
+/// One report, as history keeps it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub time_ms: i64,
+    /// Orders records that share a millisecond.
+    pub tiebreak: u32,
+    pub bad_clock: bool,
+    pub identity: Option<Identity>,
+    /// Sorted by name.
+    pub values: Vec<(String, Value)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    pub generation: String,
+    pub seq: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Freshness {
+    Current,
+    Late,
+    /// Late and with no plausible time, so it says nothing about the present.
+    HistoryOnly,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct DesiredPatch {
+    pub command: String,
+    pub expires_ms: Option<i64>,
+    pub set: Vec<Wish>,
+    pub withdrawn: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Wish {
+    pub property: String,
+    pub value: Value,
+    pub persistent: bool,
+}
+
+impl Record {
+    pub fn key(&self) -> (i64, u32) {
+        (self.time_ms, self.tiebreak)
+    }
+
+    pub fn value(&self, property: &str) -> Option<&Value> {
+        self.values.iter().find(|(name, _)| name == property).map(|(_, value)| value)
+    }
+}

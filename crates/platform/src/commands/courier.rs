@@ -1,0 +1,151 @@
+//! Hands commands to the connection that can take them: the device's own, or its gateway's.
+//!
+//! Nothing waits in the broker. What is outstanding is worked out again whenever a device starts
+//! listening, so it never gets a command that has since been replaced or has expired.
+
+use muster_broker::{Offer, Receipt};
+use muster_model::{
+    DeviceId,
+    command::{Command, CommandMessage, CommandRequest, CommandStatus},
+    shadow::Desired,
+};
+use muster_store::{commands, devices};
+
+use crate::{Platform, Result, registry::Known, secrets};
+
+/// Starts the id of an empty desired set, which no command stands behind.
+pub const EMPTY_SET_PREFIX: &str = "empty-";
+
+/// One `cmd/set`, before it is addressed.
+struct Letter {
+    message: CommandMessage,
+    slot: String,
+    revision: u64,
+    again: bool,
+    commands: Vec<String>,
+}
+
+impl Platform {
+    /// Sends all that is outstanding for a device and its children. `asked` is for `cmd/get`.
+    pub(crate) async fn send_outstanding(&self, device: &Known, asked: bool) -> Result<()> {
+        self.feed.catch_up(&self.feed.shadow).await;
+        let children = if device.row.gateway {
+            devices::children(&self.db, device.id()).await?
+        } else {
+            Vec::new()
+        };
+        for id in std::iter::once(device.id()).chain(children) {
+            let Some(target) = self.registry.by_id(id).await? else { continue };
+            // A gateway that asks is told of its own empty set, not of every child's.
+            self.post_desired(
+                &target,
+                asked && (id == device.id() || !self.shadows.get(id).desired.is_empty()),
+            );
+            let calls = commands::open_calls(&self.db, id).await?;
+            calls
+                .iter()
+                .filter(|call| call.status == CommandStatus::Queued)
+                .for_each(|call| self.send_call(&target, call));
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn send_desired(&self, device: DeviceId) -> Result<()> {
+        if let Some(device) = self.registry.by_id(device).await? {
+            self.post_desired(&device, false);
+        }
+        Ok(())
+    }
+
+    fn post_desired(&self, device: &Known, asked: bool) {
+        let (shadow, now_ms) = (self.shadows.get(device.id()), self.clock.now_ms());
+        let slot = format!("desired {}", device.id());
+        let outstanding: Vec<(&String, &Desired)> =
+            shadow.desired.iter().filter(|(_, held)| !held.has_expired(now_ms)).collect();
+        let id = match outstanding.iter().max_by_key(|(_, held)| held.position) {
+            Some((_, newest)) => newest.command.clone(),
+            None if asked => format!("{EMPTY_SET_PREFIX}{}", secrets::token(10)),
+            None => return self.withdraw_from(device, &slot),
+        };
+        let in_device_units = |(name, held): &(&String, &Desired)| {
+            let property = device.product.model.properties.get(*name);
+            let value = property
+                .map(|property| property.for_device(&held.value, device.row.overrides.get(*name)));
+            ((*name).clone(), value.unwrap_or_else(|| held.value.to_json()))
+        };
+        let message = CommandMessage {
+            id,
+            product_key: None,
+            device_id: None,
+            version: Some(shadow.version),
+            request: CommandRequest {
+                desired: Some(outstanding.iter().map(in_device_units).collect()),
+                ..CommandRequest::default()
+            },
+            expires_at: outstanding.iter().filter_map(|(_, held)| held.deadline_ms()).min(),
+        };
+        let commands = outstanding.iter().map(|(_, held)| held.command.clone()).collect();
+        self.post(
+            device,
+            Letter { message, slot, revision: shadow.desired_revision, again: asked, commands },
+        );
+    }
+
+    pub(super) fn send_call(&self, device: &Known, call: &Command) {
+        let (id, request) = (call.id.clone(), call.request.clone());
+        let message = CommandMessage {
+            id,
+            product_key: None,
+            device_id: None,
+            version: None,
+            request,
+            expires_at: call.expires_at,
+        };
+        self.post(
+            device,
+            Letter {
+                message,
+                slot: call.id.clone(),
+                revision: 0,
+                again: false,
+                commands: vec![call.id.clone()],
+            },
+        );
+    }
+
+    fn post(
+        &self,
+        device: &Known,
+        Letter { mut message, slot, revision, again, commands }: Letter,
+    ) {
+        let expires_in_ms = message.expires_at.map(|expires_ms| expires_ms - self.clock.now_ms());
+        if device.row.disabled || expires_in_ms.is_some_and(|left_ms| left_ms <= 0) {
+            return;
+        }
+        let recipient = match device.row.via_id {
+            Some(gateway) if !self.broker.is_listening(device.id()) => {
+                (message.product_key, message.device_id) =
+                    (Some(device.row.product_key.clone()), Some(device.row.name.clone()));
+                gateway
+            }
+            _ => device.id(),
+        };
+        let payload = serde_json::json!(message).to_string().into();
+        let receipt = Receipt { device: device.id(), commands };
+        self.broker
+            .offer(recipient, &Offer { slot, revision, again, payload, expires_in_ms, receipt });
+    }
+
+    pub(super) async fn withdraw(&self, device: DeviceId, slot: &str) -> Result<()> {
+        if let Some(device) = self.registry.by_id(device).await? {
+            self.withdraw_from(&device, slot);
+        }
+        Ok(())
+    }
+
+    fn withdraw_from(&self, device: &Known, slot: &str) {
+        std::iter::once(device.id())
+            .chain(device.row.via_id)
+            .for_each(|recipient| self.broker.withdraw(recipient, slot));
+    }
+}

@@ -1,0 +1,224 @@
+//! Desired state and method calls: asked for here, sent by the courier, ended by replies and time.
+
+mod courier;
+mod replies;
+
+use muster_model::{
+    DeviceAddress, Page, PageQuery, Problem, ProblemKind,
+    command::{Command, CommandRequest, CommandStatus, MethodCall, ShadowPatch},
+    excerpt, limits,
+    people::Role,
+    record::{Change, DesiredPatch, Entry, Wish},
+    shadow::ShadowDocument,
+    thing::{check_free_json, check_method_name},
+};
+use muster_store::{commands, devices, journal};
+pub use replies::record_reply;
+
+use crate::{Actor, Platform, Result, registry::Known, secrets};
+
+const ID_CHARS: usize = 16;
+
+impl Platform {
+    pub async fn shadow(&self, actor: &Actor, address: &DeviceAddress) -> Result<ShadowDocument> {
+        let device = self.find_device(actor, address).await?;
+        self.feed.catch_up(&self.feed.shadow).await;
+        Ok(self.shadows.get(device.id()).document(address.name()))
+    }
+
+    pub async fn patch_shadow(
+        &self,
+        actor: &Actor,
+        address: &DeviceAddress,
+        patch: ShadowPatch,
+    ) -> Result<ShadowDocument> {
+        let device = self.device_to_command(actor, address).await?;
+        let (set, withdrawn) = read_wishes(&device, &patch)?;
+        let desired =
+            set.iter().map(|wish| (wish.property.clone(), wish.value.to_json())).collect();
+        let request = CommandRequest { desired: Some(desired), ..CommandRequest::default() };
+
+        let mut tx = self.db.begin().await?;
+        let now_ms = self.clock.now_ms();
+        let command = new_command(actor, request, now_ms, patch.ttl_seconds.expiry_ms(now_ms)?);
+        let head = journal::head(&mut tx).await?;
+        if !devices::claim_desired_version(&mut tx, device.id(), head.position + 1, patch.version)
+            .await?
+        {
+            return Err(Problem::conflict(
+                "desired state was changed after that version: read the shadow again",
+            ));
+        }
+        // A patch that only withdraws asks nothing of the device.
+        if !set.is_empty() {
+            commands::insert(&mut tx, device.id(), &command).await?;
+        }
+        let change = Change::Desired(DesiredPatch {
+            command: command.id,
+            expires_ms: command.expires_at,
+            set,
+            withdrawn,
+        });
+        self.commit_entries(
+            tx,
+            head,
+            vec![Entry { device: device.id(), received_ms: now_ms, change }],
+        )
+        .await?;
+        self.shadow(actor, address).await
+    }
+
+    pub async fn call_method(
+        &self,
+        actor: &Actor,
+        address: &DeviceAddress,
+        call: MethodCall,
+    ) -> Result<Command> {
+        let device = self.device_to_command(actor, address).await?;
+        check_call(&device, &call)?;
+        let now_ms = self.clock.now_ms();
+        let params = call.params.unwrap_or_else(|| serde_json::json!({}));
+        let request =
+            CommandRequest { method: Some(call.method), params: Some(params), desired: None };
+        let command = new_command(actor, request, now_ms, call.ttl_seconds.expiry_ms(now_ms)?);
+
+        let mut tx = self.db.begin().await?;
+        let open = commands::open_calls(&mut tx, device.id()).await?.len();
+        if open as i64 >= limits::OPEN_CALLS_PER_DEVICE {
+            return Err(ProblemKind::TooMany
+                .because(format!("the device has {open} unanswered calls, the most it may")));
+        }
+        commands::insert(&mut tx, device.id(), &command).await?;
+        tx.commit().await?;
+        self.send_call(&device, &command);
+        self.live.touch([device.id()]);
+        Ok(command)
+    }
+
+    /// Newest first.
+    pub async fn commands(
+        &self,
+        actor: &Actor,
+        address: &DeviceAddress,
+        page: &PageQuery,
+    ) -> Result<Page<Command>> {
+        let device = self.find_device(actor, address).await?;
+        let (limit, [before]) = (page.limit()?, page.position()?.unwrap_or([i64::MAX]));
+        self.feed.catch_up(&self.feed.shadow).await;
+        let rows = commands::list(&self.db, device.id(), before, limit + 1).await?;
+        Ok(Page::cut(rows, limit, |row| row.serial.to_string()).map(Command::from))
+    }
+
+    pub async fn command(
+        &self,
+        actor: &Actor,
+        address: &DeviceAddress,
+        id: &str,
+    ) -> Result<Command> {
+        let device = self.find_device(actor, address).await?;
+        self.feed.catch_up(&self.feed.shadow).await;
+        commands::by_id(&self.db, device.id(), id)
+            .await?
+            .ok_or_else(|| Problem::not_found("command", id))
+    }
+
+    pub(crate) async fn expire_commands(&self) -> Result<()> {
+        self.feed.catch_up(&self.feed.shadow).await;
+        let now_ms = self.clock.now_ms();
+        let (wanting, calls) =
+            (self.shadows.overdue(now_ms), commands::overdue_calls(&self.db, now_ms).await?);
+        if wanting.is_empty() && calls.is_empty() {
+            return Ok(());
+        }
+        let mut tx = self.db.begin().await?;
+        for (_, id) in &calls {
+            commands::finish(&mut tx, id, CommandStatus::Expired, now_ms).await?;
+        }
+        let head = journal::head(&mut tx).await?;
+        let entries = wanting.into_iter().map(|device| Entry {
+            device,
+            received_ms: now_ms,
+            change: Change::DesiredExpired,
+        });
+        self.commit_entries(tx, head, entries.collect()).await?;
+        for (device, id) in &calls {
+            self.withdraw(*device, id).await?;
+        }
+        self.live.touch(calls.into_iter().map(|(device, _)| device));
+        Ok(())
+    }
+
+    async fn device_to_command(&self, actor: &Actor, address: &DeviceAddress) -> Result<Known> {
+        actor.require(Role::Operator)?;
+        let device = self.find_device(actor, address).await?;
+        if device.row.disabled {
+            return Err(Problem::conflict("the device is disabled, so it takes no commands"));
+        }
+        Ok(device)
+    }
+}
+
+fn new_command(
+    actor: &Actor,
+    request: CommandRequest,
+    now_ms: i64,
+    expires_at: Option<i64>,
+) -> Command {
+    Command {
+        id: secrets::token(ID_CHARS),
+        status: CommandStatus::Queued,
+        request,
+        created_by: actor.name.clone(),
+        created_at: now_ms,
+        expires_at,
+        sent_at: None,
+        finished_at: None,
+        result: None,
+        error: None,
+    }
+}
+
+/// The values to set, and the properties to withdraw.
+fn read_wishes(device: &Known, patch: &ShadowPatch) -> Result<(Vec<Wish>, Vec<String>)> {
+    if !(1..=limits::PROPERTIES_PER_PRODUCT).contains(&patch.desired.len()) {
+        return Err(Problem::invalid(format!(
+            "desired must name 1 to {} properties",
+            limits::PROPERTIES_PER_PRODUCT
+        )));
+    }
+    let (mut set, mut withdrawn) = (Vec::new(), Vec::new());
+    for (spelling, wanted) in &patch.desired {
+        let refuse =
+            |cause: &str| Problem::invalid(format!("property {} {cause}", excerpt(spelling)));
+        match device.product.property(spelling) {
+            // Also one that has left the model since it was set.
+            found if wanted.is_null() => {
+                withdrawn.push(found.map_or(spelling, |(name, _)| name).clone())
+            }
+            None => return Err(refuse("is not in the product's model")),
+            Some((_, property)) if !property.writable => return Err(refuse("is not writable")),
+            Some((name, property)) => {
+                let value = property.read_desired(wanted).map_err(|cause| refuse(&cause))?;
+                set.push(Wish { property: name.clone(), value, persistent: property.persistent });
+            }
+        }
+    }
+    Ok((set, withdrawn))
+}
+
+fn check_call(device: &Known, call: &MethodCall) -> Result<()> {
+    check_method_name(&call.method)?;
+    let declared = &device.product.model.methods;
+    if !declared.is_empty() && !declared.contains_key(&call.method) {
+        let names: Vec<&str> = declared.keys().map(String::as_str).collect();
+        return Err(Problem::invalid(format!(
+            "the product has no method \"{}\"; it has {}",
+            call.method,
+            excerpt(&names.join(", "))
+        )));
+    }
+    call.params
+        .iter()
+        .try_for_each(check_free_json)
+        .map_err(|cause| Problem::invalid(format!("params {cause}")))
+}

@@ -1,0 +1,112 @@
+//! The bounded queue in front of the group commit.
+
+use std::sync::Arc;
+
+use muster_model::{Problem, ack::Acknowledgement};
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+
+use super::Work;
+use crate::{Result, ingest::Prepared};
+
+const QUEUE_BYTES: usize = 16 << 20;
+/// What a job costs besides its payload. It also bounds the number of jobs.
+const JOB_BYTES: usize = 512;
+
+type Outcome = Result<Option<Acknowledgement>>;
+
+pub struct Queue {
+    jobs: mpsc::Sender<Job>,
+    room: Arc<Semaphore>,
+    pub(super) fault: Mutex<Option<String>>,
+}
+
+/// Where an acknowledgement goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reply {
+    /// On `data/reply`, if the message calls for one.
+    OverMqtt,
+    /// Always, as the result.
+    ToCaller,
+}
+
+/// A place in the queue. It is taken before parsing, so that it bounds parsed input too.
+pub struct Room<'a> {
+    queue: &'a Queue,
+    permit: OwnedSemaphorePermit,
+}
+
+pub struct Job {
+    pub(super) work: Work,
+    pub(super) reply: Reply,
+    done: Option<oneshot::Sender<Outcome>>,
+    permit: OwnedSemaphorePermit,
+}
+
+fn stopping() -> Problem {
+    Problem::unavailable("the server is shutting down")
+}
+
+impl Queue {
+    pub fn new() -> (Self, mpsc::Receiver<Job>) {
+        let (jobs, waiting) = mpsc::channel(QUEUE_BYTES / JOB_BYTES);
+        (
+            Self { jobs, room: Arc::new(Semaphore::new(QUEUE_BYTES)), fault: Mutex::default() },
+            waiting,
+        )
+    }
+
+    pub async fn reserve(&self, payload_bytes: usize) -> Result<Room<'_>> {
+        let bytes = (payload_bytes + JOB_BYTES).min(QUEUE_BYTES) as u32;
+        Ok(Room {
+            queue: self,
+            permit: self.room.clone().acquire_many_owned(bytes).await.map_err(|_| stopping())?,
+        })
+    }
+
+    pub fn waiting_bytes(&self) -> usize {
+        QUEUE_BYTES - self.room.available_permits()
+    }
+}
+
+impl Room<'_> {
+    /// Returns once the work is on disk.
+    pub fn commit(self, work: Work, reply: Reply) -> impl Future<Output = Outcome> + use<> {
+        let (done, outcome) = oneshot::channel();
+        let sent = self.send(work, reply, Some(done));
+        async {
+            sent?;
+            outcome.await.map_err(|_| stopping())?
+        }
+    }
+
+    /// For work that nobody waits for.
+    pub fn enqueue(self, work: Work) -> Result<()> {
+        self.send(work, Reply::OverMqtt, None)
+    }
+
+    fn send(self, work: Work, reply: Reply, done: Option<oneshot::Sender<Outcome>>) -> Result<()> {
+        // The channel has a place for every permit, so it can only be closed, never full.
+        self.queue
+            .jobs
+            .try_send(Job { work, reply, done, permit: self.permit })
+            .map_err(|_| stopping())
+    }
+}
+
+impl Job {
+    pub(super) fn bytes(&self) -> usize {
+        self.permit.num_permits()
+    }
+
+    pub(super) fn report(&self) -> Option<&Prepared> {
+        if let Work::Report(report) = &self.work { Some(report) } else { None }
+    }
+
+    pub(super) fn finish(self, outcome: Outcome) {
+        if let Some(done) = self.done {
+            // A sender that has stopped waiting was not acknowledged, and will send again.
+            let _ = done.send(outcome);
+        }
+    }
+}

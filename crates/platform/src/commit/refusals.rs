@@ -1,0 +1,76 @@
+//! Collects what was wrong with one message, and turns it into a kept refusal per device.
+
+use std::collections::BTreeMap;
+
+use muster_model::{DeviceId, Json, limits};
+use muster_store::rejections::NewRejection;
+
+use crate::ingest::Prepared;
+
+#[derive(Default)]
+pub struct Refusals {
+    by_device: BTreeMap<DeviceId, Noted>,
+}
+
+#[derive(Default)]
+struct Noted {
+    reasons: Vec<String>,
+    unlisted: usize,
+    records: Vec<usize>,
+}
+
+impl Refusals {
+    pub fn note(&mut self, device: DeviceId, record: Option<usize>, reason: String) {
+        let noted = self.by_device.entry(device).or_default();
+        noted.records.extend(record);
+        if noted.reasons.len() < limits::REASONS_PER_MESSAGE {
+            noted.reasons.push(reason);
+        } else {
+            noted.unlisted += 1;
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_device.is_empty()
+    }
+
+    /// The sender keeps the whole message. A child keeps only its own records, so that one batch
+    /// is not copied for each of its thousand children.
+    pub fn into_rows(
+        self,
+        report: &Prepared,
+        any_stored: bool,
+    ) -> impl Iterator<Item = NewRejection> {
+        let has_children = self.by_device.keys().any(|device| *device != report.sender.id());
+        let body: Json = has_children
+            .then(|| serde_json::from_slice(&report.payload).ok())
+            .flatten()
+            .unwrap_or_default();
+        self.by_device.into_iter().map(move |(device, mut noted)| {
+            if noted.unlisted > 0 {
+                noted.reasons.push(format!("and {} more", noted.unlisted));
+            }
+            noted.records.dedup();
+            let payload = if device == report.sender.id() {
+                report.payload.to_vec()
+            } else {
+                noted
+                    .records
+                    .iter()
+                    .map(|index| body["records"][index].clone())
+                    .collect::<Json>()
+                    .to_string()
+                    .into_bytes()
+            };
+            let (received_ms, channel) = (report.received_ms, report.channel.into());
+            NewRejection {
+                device,
+                received_ms,
+                channel,
+                partial: any_stored,
+                reason: noted.reasons.join("; "),
+                payload,
+            }
+        })
+    }
+}

@@ -1,0 +1,262 @@
+//! Decides the fate of each record of a message, and words the acknowledgement.
+
+use muster_model::{
+    DeviceId, RangeSet,
+    ack::{Acknowledgement, Conflict, Failure, Rejected, StreamAck},
+    limits,
+    record::{Change, Entry},
+};
+use muster_store::{Tx, events::NewEvent};
+
+use super::{Batch, ledger::OpenStream, refusals::Refusals};
+use crate::{
+    Result,
+    ingest::{Accepted, Checked, Group, Prepared},
+};
+
+/// One message while it is being settled.
+struct Settling<'a> {
+    batch: &'a mut Batch,
+    report: &'a Prepared,
+    refusals: Refusals,
+    warnings: Vec<String>,
+    any_stored: bool,
+}
+
+impl Batch {
+    /// `None` if the message calls for no acknowledgement.
+    pub(super) async fn settle(
+        &mut self,
+        tx: &mut Tx,
+        report: &mut Prepared,
+        always_answer: bool,
+    ) -> Result<Option<Acknowledgement>> {
+        let groups = std::mem::replace(&mut report.groups, Ok(Vec::new()));
+        let sender = &report.sender;
+        let mut settling = Settling {
+            batch: self,
+            report,
+            refusals: Refusals::default(),
+            warnings: Vec::new(),
+            any_stored: false,
+        };
+        let mut must_answer = always_answer || report.id.is_some() || sender.product.model.ack_all;
+        let mut answer = Acknowledgement { id: report.id.clone(), ..Acknowledgement::default() };
+        let mut acks = Vec::new();
+        let mut groups = groups.unwrap_or_else(|failure| {
+            settling.batch.tally.refused += 1;
+            settling.refusals.note(sender.id(), None, failure.message.clone());
+            answer.error = Some(failure);
+            Vec::new()
+        });
+        for group in &mut groups {
+            must_answer |= group.generation.is_some()
+                && !(group.records.is_empty() && group.losses.is_empty());
+            acks.push(settling.settle_group(tx, group).await?);
+        }
+        let Settling { refusals, warnings, any_stored, .. } = settling;
+        if !refusals.is_empty() {
+            must_answer = true;
+            self.touched.push(sender.id());
+            self.touched
+                .extend(groups.iter().filter_map(|group| Some(group.device.as_ref().ok()?.id())));
+            self.rejections.extend(refusals.into_rows(report, any_stored));
+        }
+        if !must_answer {
+            return Ok(None);
+        }
+        if let (false, [StreamAck { rejected, .. }]) = (report.is_batch, &acks[..])
+            && let [Rejected { seq: None, reason, .. }] = &rejected[..]
+        {
+            answer.error = Some(Failure::invalid(reason));
+        }
+        for (ack, group) in acks.iter_mut().zip(groups) {
+            [ack.product_key, ack.device_id] = group.names(sender);
+            ack.generation = group.generation;
+        }
+        // Records with no identity have nothing to list unless some were refused.
+        acks.retain(|ack| {
+            ack.generation.is_some() || ack.error.is_some() || !ack.rejected.is_empty()
+        });
+        Ok(Some(Acknowledgement {
+            acks: answer.error.is_none().then_some(acks),
+            warnings,
+            ..answer
+        }))
+    }
+}
+
+impl Settling<'_> {
+    async fn settle_group(&mut self, tx: &mut Tx, group: &mut Group) -> Result<StreamAck> {
+        let mut ack = StreamAck::default();
+        let records = std::mem::take(&mut group.records);
+        let device = match &group.device {
+            Ok(device) => device.id(),
+            Err(failure) => return Ok(self.defer(records.len(), failure.clone())),
+        };
+        let Some(generation) = &group.generation else {
+            records
+                .into_iter()
+                .for_each(|checked| self.settle_record(device, checked, None, &mut ack));
+            return Ok(ack);
+        };
+        let mut stream = self.batch.ledger.open((device, generation.clone()));
+        if stream.state.is_fragmented() && !mends_gaps(&stream, &records, group) {
+            self.batch.ledger.close(stream);
+            let message = format!(
+                "the stream has {} gaps, the most it may: fill some, or start a new generation",
+                limits::RANGES_PER_STREAM
+            );
+            return Ok(self.defer(records.len(), Failure::retryable("too_many_gaps", message)));
+        }
+        for checked in records {
+            match checked.seq.filter(|seq| stream.state.committed.contains(*seq)) {
+                Some(seq) => self.settle_repeat(tx, seq, &checked, &mut stream, &mut ack).await?,
+                None => self.settle_record(device, checked, Some(&mut stream), &mut ack),
+            }
+        }
+        for loss in group.losses.drain(..) {
+            stream.state.lost.insert(loss.from..=loss.to);
+            ack.lost.insert(loss.from..=loss.to);
+            self.batch.ledger.losses.push((device, loss));
+        }
+        for snapshot in group.snapshots.drain(..) {
+            stream.state.observe(snapshot.accepted, snapshot.queued, snapshot.sent_ms);
+        }
+        separate_lists(&mut ack, &stream);
+        self.batch.ledger.close(stream);
+        self.batch.touched.push(device);
+        Ok(ack)
+    }
+
+    fn defer(&mut self, records: usize, failure: Failure) -> StreamAck {
+        self.batch.tally.deferred += records as u64;
+        self.refusals.note(self.report.sender.id(), None, failure.message.clone());
+        StreamAck { error: Some(failure), ..StreamAck::default() }
+    }
+
+    fn settle_record(
+        &mut self,
+        device: DeviceId,
+        checked: Checked,
+        stream: Option<&mut OpenStream>,
+        ack: &mut StreamAck,
+    ) {
+        let Checked { index, seq, hash, verdict } = checked;
+        let mut accepted = match verdict {
+            Ok(accepted) => accepted,
+            Err(reason) => {
+                if let Some((stream, seq)) = stream.zip(seq) {
+                    stream.state.rejected.insert(seq..=seq);
+                }
+                self.batch.tally.refused += 1;
+                self.refusals.note(device, Some(index), self.locate(index, seq, &reason));
+                return ack.rejected.push(Rejected {
+                    seq,
+                    index: seq.is_none().then_some(index),
+                    reason,
+                });
+            }
+        };
+        if let Some((stream, seq)) = stream.zip(seq) {
+            stream.commit(seq, hash);
+            stream.state.partial += u64::from(!accepted.left_out.is_empty());
+            ack.committed.insert(seq..=seq);
+        }
+        for reason in accepted.left_out.drain(..).chain(accepted.time_notice.take()) {
+            let reason = self.locate(index, seq, &reason);
+            if self.warnings.len() < limits::REASONS_PER_MESSAGE {
+                self.warnings.push(reason.clone());
+            }
+            self.refusals.note(device, Some(index), reason);
+        }
+        let Accepted { record, freshness, events, .. } = accepted;
+        for (ordinal, event) in events.into_iter().enumerate() {
+            let generation = record.identity.as_ref().map_or("", |identity| &identity.generation);
+            let fingerprint = format!("{hash} {} {generation}", seq.unwrap_or(0));
+            self.batch.events.push(NewEvent {
+                device,
+                tiebreak: record.tiebreak,
+                ordinal,
+                fingerprint,
+                event,
+            });
+        }
+        self.batch.entries.push(Entry {
+            device,
+            received_ms: self.report.received_ms,
+            change: Change::Reported { record, freshness },
+        });
+        self.batch.tally.stored += 1;
+        self.any_stored = true;
+    }
+
+    async fn settle_repeat(
+        &mut self,
+        tx: &mut Tx,
+        seq: u64,
+        checked: &Checked,
+        stream: &mut OpenStream,
+        ack: &mut StreamAck,
+    ) -> Result<()> {
+        let Some(stored) =
+            stream.stored_hash(tx, seq).await?.filter(|stored| *stored != checked.hash)
+        else {
+            stream.state.duplicates += 1;
+            self.batch.tally.duplicate += 1;
+            ack.committed.insert(seq..=seq);
+            return Ok(());
+        };
+        stream.state.conflicts += 1;
+        self.batch.tally.conflict += 1;
+        let reason = format!(
+            "seq {seq} is already stored with other content, which stays: start a new generation when the counter restarts"
+        );
+        self.refusals.note(stream.key.0, Some(checked.index), reason);
+        let conflict = Conflict {
+            seq,
+            stored_hash: stored.to_string(),
+            received_hash: checked.hash.to_string(),
+        };
+        self.batch.ledger.conflicts.push((stream.key.clone(), conflict.clone()));
+        ack.conflicts.push(conflict);
+        Ok(())
+    }
+
+    fn locate(&self, index: usize, seq: Option<u64>, reason: &str) -> String {
+        match seq {
+            Some(seq) => format!("seq {seq}: {reason}"),
+            None if self.report.is_batch => format!("records[{index}]: {reason}"),
+            None => reason.into(),
+        }
+    }
+}
+
+/// Whether the group would leave a stream that is at its limit with no more ranges than it has.
+fn mends_gaps(stream: &OpenStream, records: &[Checked], group: &Group) -> bool {
+    let mut after = stream.state.clone();
+    for (seq, checked) in records.iter().filter_map(|checked| Some((checked.seq?, checked))) {
+        if checked.verdict.is_ok() { &mut after.committed } else { &mut after.rejected }
+            .insert(seq..=seq);
+    }
+    group.losses.iter().for_each(|loss| after.lost.insert(loss.from..=loss.to));
+    after.range_count() <= stream.state.range_count()
+}
+
+/// Leaves each seq in one list: the first that applies of conflicts, committed, rejected and lost.
+fn separate_lists(ack: &mut StreamAck, stream: &OpenStream) {
+    ack.committed.add(&stream.state.committed.intersection(&ack.lost));
+    ack.lost.subtract(&ack.committed);
+    let mut listed = RangeSet::default();
+    let mut is_new = |seq: u64| {
+        let is_new = !listed.contains(seq);
+        listed.insert(seq..=seq);
+        is_new
+    };
+    ack.conflicts.retain(|conflict| is_new(conflict.seq));
+    ack.rejected.retain(|rejected| {
+        rejected.seq.is_some_and(|seq| !stream.state.committed.contains(seq) && is_new(seq))
+    });
+    ack.committed.subtract(&listed);
+    ack.lost.subtract(&listed);
+}

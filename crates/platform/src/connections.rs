@@ -1,0 +1,156 @@
+//! What the broker's events mean.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use muster_broker::{Backend, Delivery, Login, Receipt};
+use muster_model::{
+    DeviceAddress, DeviceId, ProblemKind, ack::Failure, excerpt, signature, topic::Uplink,
+};
+
+use crate::{
+    Platform, Result,
+    commit::{Reply, Work},
+    ingest::Prepared,
+    registry::Known,
+    secrets,
+};
+
+pub struct Connections(pub Arc<Platform>);
+
+impl Platform {
+    /// The reasons are for the log: an outsider must not learn which devices exist.
+    pub(crate) async fn check_device_password(
+        &self,
+        address: &DeviceAddress,
+        password: &[u8],
+    ) -> Result<Known> {
+        let refuse = |reason: &str| ProblemKind::Unauthenticated.because(reason);
+        let device = self
+            .registry
+            .by_address(address)
+            .await?
+            .ok_or_else(|| refuse("there is no such device"))?;
+        match str::from_utf8(password) {
+            Ok(signed) if signed.contains(':') => {
+                signature::verify(&device.row.secret, address.name(), signed, self.clock.now_ms())
+                    .map_err(refuse)?;
+            }
+            _ if secrets::digest(password) != device.row.password_hash => {
+                return Err(refuse("the password is wrong"));
+            }
+            _ if device.product.model.require_signature => {
+                return Err(refuse("the product requires a signed password"));
+            }
+            _ => {}
+        }
+        if device.row.disabled {
+            return Err(ProblemKind::Forbidden.because("the device is disabled"));
+        }
+        Ok(device)
+    }
+}
+
+impl Connections {
+    async fn device(&self, login: &Login) -> Result<Known> {
+        let device =
+            self.0.registry.by_id(login.device).await?.filter(|device| !device.row.disabled);
+        device.ok_or_else(|| {
+            ProblemKind::Forbidden.because("the device has been disabled or deleted")
+        })
+    }
+}
+
+#[async_trait]
+impl Backend for Connections {
+    async fn authenticate(&self, address: &DeviceAddress, password: &[u8]) -> Result<DeviceId> {
+        Ok(self.0.check_device_password(address, password).await?.id())
+    }
+
+    async fn is_registered(&self, address: &DeviceAddress) -> Result<bool> {
+        Ok(self.0.registry.by_address(address).await?.is_some())
+    }
+
+    async fn heard(&self, login: &Login) {
+        if let Ok(device) = self.device(login).await {
+            self.0.mark_heard(&device, self.0.clock.now_ms());
+        }
+    }
+
+    fn gone(&self, login: &Login) {
+        self.0.mark_offline(login.device);
+    }
+
+    async fn listening(&self, login: &Login) {
+        let sent = async { self.0.send_outstanding(&self.device(login).await?, false).await };
+        if let Err(problem) = sent.await {
+            tracing::warn!(device = %login.address, reason = %problem, "commands could not be sent, so the device must reconnect");
+            self.0.broker.disconnect(login.device);
+        }
+    }
+
+    async fn receive(
+        &self,
+        login: &Login,
+        channel: Uplink,
+        payload: Bytes,
+        delivery: Delivery,
+    ) -> Result<()> {
+        let platform = &self.0;
+        let device = self.device(login).await?;
+        let received_ms = platform.clock.now_ms();
+        if delivery != Delivery::Will {
+            platform.mark_heard(&device, received_ms);
+        }
+        let room = platform.queue.reserve(payload.len()).await?;
+        let work = match channel {
+            Uplink::Report => {
+                Work::Report(platform.prepare_report(device, payload, received_ms).await?)
+            }
+            Uplink::CommandReply => {
+                Box::pin(platform.prepare_reply(device, payload, received_ms)).await?
+            }
+            Uplink::CommandGet => return Box::pin(platform.send_outstanding(&device, true)).await,
+            Uplink::Online => return Ok(()),
+            Uplink::Offline => {
+                platform.mark_offline(device.id());
+                return Ok(());
+            }
+        };
+        match delivery {
+            Delivery::Acknowledged => room.commit(work, Reply::OverMqtt).await.map(drop),
+            Delivery::Unacknowledged | Delivery::Will => room.enqueue(work),
+        }
+    }
+
+    async fn trespassed(&self, login: &Login, topic: &str, payload: Bytes) {
+        let report_topic = Uplink::Report.topic(&login.address);
+        let reason = format!(
+            "this device may not publish to {}, and was disconnected; its reports go to {report_topic}",
+            excerpt(topic)
+        );
+        let kept = async {
+            let room = self.0.queue.reserve(payload.len()).await?;
+            let failure = Failure::permanent("forbidden_topic", reason);
+            let refusal = Prepared::refused(
+                self.device(login).await?,
+                "other",
+                payload,
+                self.0.clock.now_ms(),
+                failure,
+            );
+            room.commit(Work::Report(refusal), Reply::OverMqtt).await
+        };
+        if let Err(problem) = kept.await {
+            tracing::warn!(device = %login.address, reason = %problem, "a publish to a forbidden topic could not be recorded");
+        }
+    }
+
+    async fn delivered(&self, receipt: Receipt) {
+        let work = Work::Delivered { receipt, at_ms: self.0.clock.now_ms() };
+        if let Err(problem) = async { self.0.queue.reserve(0).await?.enqueue(work) }.await {
+            tracing::warn!(reason = %problem, "a delivery could not be recorded, so its command stays queued");
+        }
+    }
+}

@@ -1,0 +1,228 @@
+use muster_model::{
+    DeviceAddress, DeviceId, Problem, check_label,
+    fleet::{Device, DevicePatch, IssuedDevice, NewDevice},
+    limits,
+    people::Role,
+    record::{Change, Entry},
+};
+use muster_store::{
+    Tx,
+    devices::{self, DeviceRow},
+    journal, products,
+};
+
+use crate::{Actor, Platform, Result, registry::Product, secrets};
+
+const CREDENTIAL_CHARS: usize = 32;
+
+impl Platform {
+    pub async fn create_device(
+        &self,
+        actor: &Actor,
+        product_key: &str,
+        new: NewDevice,
+    ) -> Result<IssuedDevice> {
+        actor.require(Role::Operator)?;
+        let product = self.find_product(actor, product_key).await?;
+        let address = DeviceAddress::new(product_key, &new.name)?;
+        let mut row = DeviceRow {
+            tenant_id: actor.tenant,
+            product_id: product.id,
+            product_key: product_key.into(),
+            name: new.name,
+            created_ms: self.clock.now_ms(),
+            ..DeviceRow::default()
+        };
+        let password = renew_credentials(&mut row);
+        let NewDevice { label, tags, gateway, via, overrides, .. } = new;
+        let mut tx = self.db.begin().await?;
+        products::by_key(&mut tx, product_key)
+            .await?
+            .ok_or_else(|| Problem::not_found("product", product_key))?;
+        apply(
+            &mut tx,
+            &product,
+            &mut row,
+            DevicePatch { label, tags, gateway, via: Some(via), overrides, disabled: None },
+        )
+        .await?;
+        row.id = devices::insert(&mut tx, &row)
+            .await?
+            .ok_or_else(|| Problem::conflict(format!("the device {address} already exists")))?;
+        tx.commit().await?;
+        self.live.touch([]);
+        self.issue(row, password).await
+    }
+
+    pub async fn device(&self, actor: &Actor, address: &DeviceAddress) -> Result<Device> {
+        self.describe(&self.find_device(actor, address).await?.row).await
+    }
+
+    pub async fn update_device(
+        &self,
+        actor: &Actor,
+        address: &DeviceAddress,
+        patch: DevicePatch,
+    ) -> Result<Device> {
+        let (mut tx, mut row) = self.lock_device(actor, address).await?;
+        let via_before = row.via_id;
+        apply(&mut tx, &*self.find_product(actor, address.product_key()).await?, &mut row, patch)
+            .await?;
+        devices::update(&mut tx, &row).await?;
+        tx.commit().await?;
+        self.registry.forget_device(row.id);
+        self.live.touch([row.id]);
+        if row.disabled {
+            self.broker.disconnect(row.id);
+            self.mark_offline(row.id);
+        } else if row.via_id != via_before {
+            self.send_outstanding(&self.find_device(actor, address).await?, false).await?;
+        }
+        self.describe(&row).await
+    }
+
+    pub async fn rotate_credentials(
+        &self,
+        actor: &Actor,
+        address: &DeviceAddress,
+    ) -> Result<IssuedDevice> {
+        let (mut tx, mut row) = self.lock_device(actor, address).await?;
+        let password = renew_credentials(&mut row);
+        devices::update(&mut tx, &row).await?;
+        tx.commit().await?;
+        self.registry.forget_device(row.id);
+        self.broker.disconnect(row.id);
+        self.issue(row, password).await
+    }
+
+    /// Its shadow, history and all else on record go with it.
+    pub async fn delete_device(&self, actor: &Actor, address: &DeviceAddress) -> Result<()> {
+        let (mut tx, row) = self.lock_device(actor, address).await?;
+        let children = devices::children(&mut tx, row.id).await?;
+        devices::delete(&mut tx, row.id).await?;
+        let head = journal::head(&mut tx).await?;
+        self.commit_entries(
+            tx,
+            head,
+            vec![Entry {
+                device: row.id,
+                received_ms: self.clock.now_ms(),
+                change: Change::DeviceRemoved,
+            }],
+        )
+        .await?;
+        children.into_iter().chain([row.id]).for_each(|device| self.registry.forget_device(device));
+        self.broker.disconnect(row.id);
+        self.presence.forget(row.id);
+        Ok(())
+    }
+
+    pub(super) async fn describe(&self, row: &DeviceRow) -> Result<Device> {
+        let gateway = match row.via_id {
+            Some(id) => self.registry.by_id(id).await?,
+            None => None,
+        };
+        let (online, last_seen) = self.presence.of(row.id);
+        Ok(Device {
+            product_key: row.product_key.clone(),
+            name: row.name.clone(),
+            label: row.label.clone(),
+            tags: row.tags.clone(),
+            gateway: row.gateway,
+            via: gateway.map(|gateway| gateway.address()).transpose()?,
+            overrides: row.overrides.clone(),
+            disabled: row.disabled,
+            online: online && !row.disabled,
+            last_seen,
+            created_at: row.created_ms,
+        })
+    }
+
+    async fn issue(&self, row: DeviceRow, password: String) -> Result<IssuedDevice> {
+        let device = self.describe(&row).await?;
+        Ok(IssuedDevice { username: device.login(), device, secret: row.secret, password })
+    }
+
+    /// The row as it is under the write lock, so that two edits cannot undo each other.
+    async fn lock_device(&self, actor: &Actor, address: &DeviceAddress) -> Result<(Tx, DeviceRow)> {
+        actor.require(Role::Operator)?;
+        let id = self.find_device(actor, address).await?.id();
+        let mut tx = self.db.begin().await?;
+        let row = devices::by_id(&mut tx, id)
+            .await?
+            .ok_or_else(|| Problem::not_found("device", address))?;
+        Ok((tx, row))
+    }
+}
+
+/// Returns the fixed password, of which the row keeps only a hash.
+fn renew_credentials(row: &mut DeviceRow) -> String {
+    let password = secrets::token(CREDENTIAL_CHARS);
+    (row.secret, row.password_hash) =
+        (secrets::token(CREDENTIAL_CHARS), secrets::digest(&password));
+    password
+}
+
+async fn apply(
+    tx: &mut Tx,
+    product: &Product,
+    row: &mut DeviceRow,
+    patch: DevicePatch,
+) -> Result<()> {
+    if let Some(label) = patch.label {
+        check_label("the label", &label)?;
+        row.label = label;
+    }
+    if let Some(tags) = patch.tags {
+        row.tags = checked_tags(tags)?;
+    }
+    if let Some(overrides) = patch.overrides {
+        product.model.validate_overrides(&overrides)?;
+        row.overrides = overrides;
+    }
+    if row.gateway
+        && patch.gateway == Some(false)
+        && !devices::children(&mut *tx, row.id).await?.is_empty()
+    {
+        return Err(Problem::conflict("the gateway still carries devices: move them first"));
+    }
+    row.gateway = patch.gateway.unwrap_or(row.gateway);
+    row.disabled = patch.disabled.unwrap_or(row.disabled);
+    match patch.via {
+        Some(Some(via)) => row.via_id = Some(gateway_for(tx, row, &via).await?),
+        Some(None) => row.via_id = None,
+        None => {}
+    }
+    Ok(())
+}
+
+async fn gateway_for(tx: &mut Tx, child: &DeviceRow, via: &DeviceAddress) -> Result<DeviceId> {
+    match devices::by_address(tx, via).await?.filter(|gateway| gateway.tenant_id == child.tenant_id)
+    {
+        None => Err(Problem::invalid(format!("via names {via}, and there is no such device"))),
+        Some(gateway) if gateway.id == child.id => {
+            Err(Problem::invalid("a device cannot be its own gateway"))
+        }
+        Some(gateway) if !gateway.gateway => {
+            Err(Problem::invalid(format!("via names {via}, which is not a gateway")))
+        }
+        Some(gateway) => Ok(gateway.id),
+    }
+}
+
+fn checked_tags(given: Vec<String>) -> Result<Vec<String>> {
+    let mut tags: Vec<String> = Vec::new();
+    for tag in given.iter().map(|tag| tag.trim()).filter(|tag| !tag.is_empty()) {
+        check_label("a tag", tag)?;
+        if !tags.iter().any(|kept| kept == tag) {
+            tags.push(tag.into());
+        }
+        if tags.len() > limits::TAGS_PER_DEVICE {
+            return Err(Problem::invalid(format!(
+                "a device has at most {} tags",
+                limits::TAGS_PER_DEVICE
+            )));
+        }
+    }
+    Ok(tags)
+}

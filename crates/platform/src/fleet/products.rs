@@ -1,0 +1,110 @@
+use jiff::tz::TimeZone;
+use muster_model::{DeviceId, Page, PageQuery, Problem, excerpt, people::Role, thing::ThingModel};
+use muster_store::{devices, products};
+
+use crate::{Actor, Platform, Result};
+
+impl Platform {
+    pub async fn create_product(&self, actor: &Actor, model: ThingModel) -> Result<ThingModel> {
+        actor.require(Role::Operator)?;
+        let model = checked(model)?;
+        if !products::insert(&self.db, actor.tenant, &model).await? {
+            return Err(Problem::conflict(format!(
+                "the product key \"{}\" is taken, or was once: keys are never reused",
+                model.key
+            )));
+        }
+        self.live.touch([]);
+        Ok(model)
+    }
+
+    pub async fn product(&self, actor: &Actor, key: &str) -> Result<ThingModel> {
+        Ok(self.find_product(actor, key).await?.model.clone())
+    }
+
+    pub async fn products(&self, actor: &Actor, page: &PageQuery) -> Result<Page<ThingModel>> {
+        let limit = page.limit()?;
+        let rows = products::list(
+            &self.db,
+            actor.tenant,
+            page.cursor.as_deref().unwrap_or_default(),
+            limit + 1,
+        )
+        .await?;
+        Ok(Page::cut(rows, limit, |row| row.model.key.clone()).map(|row| row.model))
+    }
+
+    pub async fn count_devices(&self, actor: &Actor, key: &str) -> Result<u64> {
+        let product = self.find_product(actor, key).await?;
+        Ok(devices::count_in_product(&self.db, product.id).await?.unsigned_abs())
+    }
+
+    pub async fn replace_product(
+        &self,
+        actor: &Actor,
+        key: &str,
+        model: ThingModel,
+    ) -> Result<ThingModel> {
+        actor.require(Role::Operator)?;
+        let before = self.find_product(actor, key).await?;
+        if !model.key.is_empty() && model.key != key {
+            return Err(Problem::invalid("a product's key cannot change"));
+        }
+        let model = checked(ThingModel { key: key.into(), ..model })?;
+        let members = devices::ids_in_product(&self.db, before.id).await?;
+        self.check_types_kept(&model, &members).await?;
+        let mut tx = self.db.begin().await?;
+        products::update(&mut tx, before.id, &model).await?;
+        tx.commit().await?;
+        self.registry.forget_product(key);
+        self.presence.adopt_limit(&*self.find_product(actor, key).await?);
+        if model.require_signature && !before.model.require_signature {
+            members.iter().for_each(|device| self.broker.disconnect(*device));
+        }
+        self.live.touch(members);
+        Ok(model)
+    }
+
+    pub async fn delete_product(&self, actor: &Actor, key: &str) -> Result<()> {
+        actor.require(Role::Operator)?;
+        let product = self.find_product(actor, key).await?;
+        if !products::delete(&self.db, product.id).await? {
+            return Err(Problem::conflict("the product still has devices: delete them first"));
+        }
+        self.registry.forget_product(key);
+        self.live.touch([]);
+        Ok(())
+    }
+
+    /// Shadows remember a property that has left the model, so it cannot return as another type.
+    async fn check_types_kept(&self, model: &ThingModel, members: &[DeviceId]) -> Result<()> {
+        self.feed.catch_up(&self.feed.shadow).await;
+        for shadow in members.iter().map(|device| self.shadows.get(*device)) {
+            for (name, held) in &shadow.reported {
+                if let Some(property) =
+                    model.properties.get(name).filter(|property| !property.kind.stores(&held.value))
+                {
+                    let kind = property.kind.name();
+                    return Err(Problem::conflict(format!(
+                        "\"{name}\" has stored readings that are not of type {kind}: add a property under a new name, with \"{name}\" as its alias"
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn checked(mut model: ThingModel) -> Result<ThingModel> {
+    model.validate()?;
+    if let Some(zone) = model.time_zone.as_deref().filter(|zone| TimeZone::get(zone).is_err()) {
+        return Err(Problem::invalid(format!(
+            "timeZone {} is not an IANA name such as Europe/Berlin",
+            excerpt(zone)
+        )));
+    }
+    if model.name.trim().is_empty() {
+        model.name = model.key.clone();
+    }
+    Ok(model)
+}

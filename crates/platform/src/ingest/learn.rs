@@ -1,0 +1,56 @@
+//! `"learn": true`: undeclared properties join the model.
+
+use muster_model::{
+    Json, limits,
+    message::SentRecord,
+    thing::{Property, check_property_name},
+};
+use muster_store::products;
+
+use crate::{
+    Platform, Result,
+    registry::{Known, Product},
+};
+
+/// The record's properties that the product lacks and can take.
+pub fn learnable<'a>(
+    product: &'a Product,
+    record: &'a SentRecord,
+) -> impl Iterator<Item = (&'a String, Property)> {
+    let has_room =
+        product.model.learn && product.model.properties.len() < limits::PROPERTIES_PER_PRODUCT;
+    let properties = record
+        .properties
+        .as_ref()
+        .filter(|_| has_room)
+        .and_then(Json::as_object)
+        .into_iter()
+        .flatten();
+    let new = properties
+        .filter(|(name, _)| product.property(name).is_none() && check_property_name(name).is_ok());
+    new.filter_map(|(name, sent)| Some((name, Property::inferred_from(sent)?)))
+}
+
+impl Platform {
+    /// Leaves `device` with the grown model.
+    pub(super) async fn learn(&self, device: &mut Known, record: &SentRecord) -> Result<()> {
+        let key = &device.row.product_key;
+        let mut tx = self.db.begin().await?;
+        // Read again under the write lock: another message or a person may have changed it.
+        let Some(current) = products::by_key(&mut tx, key).await?.map(Product::from) else {
+            return Ok(());
+        };
+        let mut model = current.model.clone();
+        let room = limits::PROPERTIES_PER_PRODUCT.saturating_sub(model.properties.len());
+        model.properties.extend(
+            learnable(&current, record).take(room).map(|(name, property)| (name.clone(), property)),
+        );
+        products::update(&mut tx, current.id, &model).await?;
+        tx.commit().await?;
+        self.registry.forget_product(key);
+        if let Some(product) = self.registry.product(key).await? {
+            device.product = product;
+        }
+        Ok(())
+    }
+}

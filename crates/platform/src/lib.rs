@@ -1,0 +1,68 @@
+//! Muster's use cases. Each that a person or a key can call takes an [`Actor`], and checks role and
+//! tenant itself, so that the API and the web app cannot differ.
+
+mod actor;
+mod clock;
+mod commands;
+mod commit;
+mod connections;
+mod fleet;
+mod history;
+mod ingest;
+mod lifecycle;
+mod live;
+mod metrics;
+mod people;
+mod presence;
+mod projections;
+mod registry;
+mod secrets;
+mod upkeep;
+
+pub use actor::Actor;
+pub use clock::Clock;
+pub use fleet::DeviceState;
+pub use ingest::Reporter;
+use muster_broker::EmbeddedBroker;
+use muster_model::{Problem, time::DAY_MS};
+pub use muster_store::DataFolder;
+use muster_store::{Db, history::LocalHistory, shadows::Shadows};
+pub use people::{People, SignIn, SqlSessions};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+pub type Result<T, E = Problem> = std::result::Result<T, E>;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Settings {
+    pub retention_days: u32,
+    pub journal_quota_bytes: u64,
+    pub rejection_quota_bytes: u64,
+}
+
+pub struct Platform {
+    pub clock: Clock,
+    pub people: People,
+    settings: Settings,
+    db: Db,
+    registry: registry::Registry,
+    arrivals: ingest::Arrivals,
+    queue: commit::Queue,
+    feed: projections::Feed,
+    shadows: Shadows,
+    history: LocalHistory,
+    presence: presence::Presence,
+    broker: EmbeddedBroker,
+    live: live::Live,
+    metrics: metrics::Metrics,
+    tasks: TaskTracker,
+    stopping: CancellationToken,
+    /// Holds the folder's lock.
+    _folder: DataFolder,
+}
+
+impl Platform {
+    /// Nothing older than this is stored or shown.
+    fn retention_start_ms(&self) -> i64 {
+        self.clock.now_ms() - i64::from(self.settings.retention_days) * DAY_MS
+    }
+}

@@ -1,0 +1,30 @@
+//! Users and API keys. This needs only the database, so the command line can use it beside a
+//! running server.
+
+mod keys;
+mod passwords;
+mod sessions;
+mod sign_in;
+mod users;
+
+use muster_store::Db;
+pub use sessions::SqlSessions;
+pub use sign_in::SignIn;
+
+use crate::Clock;
+
+pub struct People {
+    db: Db,
+    clock: Clock,
+    passwords: passwords::Passwords,
+}
+
+impl People {
+    pub fn new(db: Db, clock: Clock) -> Self {
+        Self { db, clock, passwords: Default::default() }
+    }
+
+    pub async fn close(self) {
+        self.db.close().await;
+    }
+}

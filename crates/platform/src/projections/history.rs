@@ -1,0 +1,94 @@
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::{Duration, Instant},
+};
+
+use muster_store::journal::Block;
+
+use super::POLL_EVERY;
+use crate::{Platform, Result, upkeep::log_failure};
+
+const FLUSH_AT_BYTES: usize = 16 << 20;
+/// While flushes fail, records wait in the journal and not in memory.
+const STOP_AT_BYTES: usize = 2 * FLUSH_AT_BYTES;
+const FLUSH_EVERY: Duration = Duration::from_secs(5 * 60);
+const DEVICES_PER_PACK: usize = 64;
+
+impl Platform {
+    pub(crate) async fn project_history(self: Arc<Self>) {
+        let mut announced = self.feed.blocks.subscribe();
+        while !self.stopping.is_cancelled() {
+            if self.history.buffered_bytes() >= STOP_AT_BYTES {
+                self.pause(POLL_EVERY / 20).await;
+                continue;
+            }
+            let blocks = self.next_blocks(&mut announced, &self.feed.history).await;
+            if log_failure(
+                "updating history",
+                blocks.and_then(|blocks| {
+                    blocks.iter().try_for_each(|block| self.apply_to_history(block))
+                }),
+            ) {
+                self.pause(POLL_EVERY).await;
+            }
+            if self.history_needs_flush() {
+                self.feed.history_is_full.notify_one();
+            }
+        }
+    }
+
+    pub(super) fn apply_to_history(&self, block: &Block) -> Result<()> {
+        self.history.append(block)?;
+        self.feed.history.applied.send_replace(block.last_position());
+        Ok(())
+    }
+
+    pub(super) fn history_needs_flush(&self) -> bool {
+        self.history.buffered_bytes() >= FLUSH_AT_BYTES
+    }
+
+    /// The one task that flushes, packs and prunes history, and trims the journal behind it.
+    pub(crate) async fn keep_history(self: Arc<Self>) {
+        let mut last_flush = Instant::now();
+        let mut to_pack = Vec::new();
+        loop {
+            if to_pack.is_empty() {
+                let woken = tokio::time::timeout(POLL_EVERY, self.feed.history_is_full.notified());
+                self.stopping.run_until_cancelled(woken).await;
+            }
+            if self.stopping.is_cancelled() {
+                return;
+            }
+            let step = async {
+                if self.history_needs_flush()
+                    || self.journal_is_filling() && last_flush.elapsed() >= POLL_EVERY
+                    || last_flush.elapsed() >= FLUSH_EVERY
+                {
+                    self.flush_history().await?;
+                    last_flush = Instant::now();
+                    self.trim_journal().await?;
+                    self.history.prune(self.retention_start_ms()).await?;
+                    if to_pack.is_empty() {
+                        to_pack = self.history.due_for_packing().await?;
+                    }
+                }
+                // A few at a time, so that a flush that falls due does not wait for all.
+                let some = to_pack.split_off(to_pack.len().saturating_sub(DEVICES_PER_PACK));
+                if !some.is_empty() {
+                    self.history.pack(&some).await?;
+                }
+                Ok(())
+            };
+            if log_failure("saving history", step.await) {
+                self.pause(POLL_EVERY).await;
+            }
+        }
+    }
+
+    pub(crate) async fn flush_history(&self) -> Result<()> {
+        if let Some(position) = self.history.flush().await? {
+            self.feed.history.on_disk.store(position, Ordering::Release);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,179 @@
+//! Shadows and history each follow the journal with a cursor of their own.
+//!
+//! One that is exactly caught up is handed each block in memory. Otherwise it reads SQL, so a lost
+//! or reordered announcement costs time and nothing else. The journal is trimmed only behind what
+//! both have on disk.
+
+mod history;
+mod shadow;
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use muster_model::{Problem, record::Entry};
+use muster_store::{
+    Tx,
+    journal::{self, Block, Head},
+};
+use tokio::sync::{broadcast, watch};
+
+use crate::{Platform, Result};
+
+const BLOCKS_IN_MEMORY: usize = 16;
+const POLL_EVERY: Duration = Duration::from_secs(1);
+/// How long a read waits for a projection before it answers with what there is.
+const LONGEST_CATCH_UP: Duration = Duration::from_secs(2);
+
+pub struct Feed {
+    blocks: broadcast::Sender<Arc<Block>>,
+    committed: AtomicU64,
+    journal_bytes: AtomicU64,
+    pub shadow: Cursor,
+    pub history: Cursor,
+    history_is_full: tokio::sync::Notify,
+    unwritten_endings: parking_lot::Mutex<Vec<muster_model::shadow::Ending>>,
+}
+
+pub struct Cursor {
+    applied: watch::Sender<u64>,
+    on_disk: AtomicU64,
+}
+
+impl Cursor {
+    fn at(position: u64) -> Self {
+        Self { applied: watch::Sender::new(position), on_disk: position.into() }
+    }
+
+    pub fn applied(&self) -> u64 {
+        *self.applied.borrow()
+    }
+}
+
+impl Feed {
+    pub fn new(head: Head, shadow_position: u64, history_position: u64) -> Self {
+        Self {
+            blocks: broadcast::Sender::new(BLOCKS_IN_MEMORY),
+            committed: head.position.into(),
+            journal_bytes: head.bytes.into(),
+            shadow: Cursor::at(shadow_position),
+            history: Cursor::at(history_position),
+            history_is_full: Default::default(),
+            unwritten_endings: Default::default(),
+        }
+    }
+
+    pub fn committed(&self) -> u64 {
+        self.committed.load(Ordering::Acquire)
+    }
+
+    pub fn journal_bytes(&self) -> u64 {
+        self.journal_bytes.load(Ordering::Relaxed)
+    }
+
+    /// Lets a reader see what has been acknowledged.
+    pub async fn catch_up(&self, cursor: &Cursor) {
+        let committed = self.committed();
+        if cursor.applied() < committed {
+            let _ = tokio::time::timeout(
+                LONGEST_CATCH_UP,
+                cursor.applied.subscribe().wait_for(|applied| *applied >= committed),
+            )
+            .await;
+        }
+    }
+}
+
+impl Platform {
+    /// Appends to the journal, commits `tx`, and tells the projections. `head` must come from `tx`.
+    pub(crate) async fn commit_entries(
+        &self,
+        mut tx: Tx,
+        head: Head,
+        entries: Vec<Entry>,
+    ) -> Result<()> {
+        let block = Block { after: head.position, entries };
+        let added_bytes = journal::append(&mut tx, &block).await?;
+        tx.commit().await?;
+        self.feed.journal_bytes.store(head.bytes + added_bytes, Ordering::Relaxed);
+        if !block.entries.is_empty() {
+            self.feed.committed.fetch_max(block.last_position(), Ordering::AcqRel);
+            self.live.touch(block.entries.iter().map(|entry| entry.device));
+            // With no listener yet, or any more, the block is read from SQL.
+            let _ = self.feed.blocks.send(Arc::new(block));
+        }
+        Ok(())
+    }
+
+    /// The blocks that follow `cursor`. After a quiet second it returns with none.
+    async fn next_blocks(
+        &self,
+        announced: &mut broadcast::Receiver<Arc<Block>>,
+        cursor: &Cursor,
+    ) -> Result<Vec<Arc<Block>>> {
+        let position = cursor.applied();
+        while position >= self.feed.committed() || !announced.is_empty() {
+            match self
+                .stopping
+                .run_until_cancelled(tokio::time::timeout(POLL_EVERY, announced.recv()))
+                .await
+            {
+                Some(Ok(Ok(block))) if block.after == position => return Ok(vec![block]),
+                Some(Ok(Ok(block))) if block.after < position => {}
+                _ => break,
+            }
+        }
+        Ok(journal::read_after(&self.db, position).await?.into_iter().map(Arc::new).collect())
+    }
+
+    /// Brings both projections up to the head. Their own tasks must not be running.
+    pub(crate) async fn replay_journal(&self) -> Result<()> {
+        let committed = journal::head(&self.db).await?.position;
+        let read = async |name: &str, cursor: &Cursor| match journal::read_after(
+            &self.db,
+            cursor.applied(),
+        )
+        .await?
+        {
+            blocks if blocks.is_empty() => Err(mismatch(name, cursor.applied(), committed)),
+            blocks => Ok(blocks),
+        };
+        while self.feed.shadow.applied() != committed {
+            for block in read("the shadows", &self.feed.shadow).await? {
+                self.apply_to_shadows(&block).await?;
+            }
+        }
+        while self.feed.history.applied() != committed {
+            for block in read("history", &self.feed.history).await? {
+                self.apply_to_history(&block)?;
+            }
+            if self.history_needs_flush() {
+                self.flush_history().await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Saving projections early is what lets the journal be trimmed before it meets its quota.
+    fn journal_is_filling(&self) -> bool {
+        self.feed.journal_bytes() > self.settings.journal_quota_bytes / 4
+    }
+
+    pub(crate) async fn trim_journal(&self) -> Result<()> {
+        let on_disk = |cursor: &Cursor| cursor.on_disk.load(Ordering::Acquire);
+        journal::trim(&self.db, on_disk(&self.feed.shadow).min(on_disk(&self.feed.history)))
+            .await?;
+        self.feed.journal_bytes.store(journal::head(&self.db).await?.bytes, Ordering::Relaxed);
+        Ok(())
+    }
+}
+
+fn mismatch(projection: &str, position: u64, committed: u64) -> Problem {
+    Problem::unavailable(format!(
+        "the position of {projection} is {position}, and the journal ends at {committed}: restore the whole data folder from one backup"
+    ))
+}

@@ -1,0 +1,160 @@
+//! Devices and products as ingest needs them, cached so that no message waits for SQL.
+
+use std::{collections::HashMap, sync::Arc};
+
+use jiff::tz::TimeZone;
+use muster_model::{
+    DeviceAddress, DeviceId, ProductId, TenantId,
+    thing::{Property, ThingModel},
+    time::SECOND_MS,
+};
+use muster_store::{
+    Db,
+    devices::{self, DeviceRow},
+    products::{self, ProductRow},
+};
+use parking_lot::RwLock;
+
+use crate::Result;
+
+pub struct Product {
+    pub id: ProductId,
+    pub tenant: TenantId,
+    pub model: ThingModel,
+    pub zone: Option<TimeZone>,
+    /// Each name and alias, with the place of its property in the model.
+    spellings: HashMap<String, usize>,
+}
+
+/// A registered device with its product.
+#[derive(Clone)]
+pub struct Known {
+    pub row: Arc<DeviceRow>,
+    pub product: Arc<Product>,
+}
+
+pub struct Registry {
+    db: Db,
+    cache: RwLock<Cache>,
+}
+
+#[derive(Default)]
+struct Cache {
+    devices: HashMap<DeviceId, Arc<DeviceRow>>,
+    ids: HashMap<DeviceAddress, DeviceId>,
+    products: HashMap<String, Arc<Product>>,
+    /// Rises with each change, so that a row read before one is not cached after it.
+    epoch: u64,
+}
+
+impl From<ProductRow> for Product {
+    fn from(ProductRow { id, tenant_id, model }: ProductRow) -> Self {
+        let spellings =
+            model.properties.iter().enumerate().flat_map(|(place, (name, property))| {
+                std::iter::once(name)
+                    .chain(&property.aliases)
+                    .map(move |spelling| (spelling.clone(), place))
+            });
+        let zone = model.time_zone.as_deref().and_then(|name| TimeZone::get(name).ok());
+        Self { id, tenant: tenant_id, spellings: spellings.collect(), zone, model }
+    }
+}
+
+impl Product {
+    /// Finds a property by its name or an alias.
+    pub fn property(&self, spelling: &str) -> Option<(&String, &Property)> {
+        self.model.properties.get_index(*self.spellings.get(spelling)?)
+    }
+
+    pub fn silence_limit_ms(&self) -> i64 {
+        i64::from(self.model.offline_after_seconds) * SECOND_MS
+    }
+}
+
+impl Known {
+    pub fn id(&self) -> DeviceId {
+        self.row.id
+    }
+
+    pub fn address(&self) -> Result<DeviceAddress> {
+        DeviceAddress::new(&self.row.product_key, &self.row.name)
+    }
+}
+
+impl Registry {
+    pub fn new(db: Db) -> Self {
+        Self { db, cache: RwLock::default() }
+    }
+
+    pub async fn by_id(&self, id: DeviceId) -> Result<Option<Known>> {
+        let epoch = {
+            let cache = self.cache.read();
+            if let Some(row) = cache.devices.get(&id)
+                && let Some(product) = cache.products.get(&row.product_key)
+            {
+                return Ok(Some(Known { row: row.clone(), product: product.clone() }));
+            }
+            cache.epoch
+        };
+        // Boxed, because every message awaits this function and few get this far.
+        Box::pin(async { self.remember(devices::by_id(&self.db, id).await?, epoch).await }).await
+    }
+
+    pub async fn by_address(&self, address: &DeviceAddress) -> Result<Option<Known>> {
+        let (id, epoch) = {
+            let cache = self.cache.read();
+            (cache.ids.get(address).copied(), cache.epoch)
+        };
+        match id {
+            Some(id) => self.by_id(id).await,
+            None => self.remember(devices::by_address(&self.db, address).await?, epoch).await,
+        }
+    }
+
+    pub async fn product(&self, key: &str) -> Result<Option<Arc<Product>>> {
+        let epoch = {
+            let cache = self.cache.read();
+            if let Some(product) = cache.products.get(key) {
+                return Ok(Some(product.clone()));
+            }
+            cache.epoch
+        };
+        let Some(row) = products::by_key(&self.db, key).await? else { return Ok(None) };
+        let product = Arc::new(Product::from(row));
+        let mut cache = self.cache.write();
+        if cache.epoch == epoch {
+            cache.products.insert(key.into(), product.clone());
+        }
+        Ok(Some(product))
+    }
+
+    async fn remember(&self, row: Option<DeviceRow>, epoch: u64) -> Result<Option<Known>> {
+        let Some(row) = row else { return Ok(None) };
+        let Some(product) = self.product(&row.product_key).await? else { return Ok(None) };
+        let known = Known { row: Arc::new(row), product };
+        let address = known.address()?;
+        let mut cache = self.cache.write();
+        if cache.epoch == epoch {
+            cache.ids.insert(address, known.id());
+            cache.devices.insert(known.id(), known.row.clone());
+        }
+        Ok(Some(known))
+    }
+
+    /// Call it after the change has been committed.
+    pub fn forget_device(&self, id: DeviceId) {
+        let mut cache = self.cache.write();
+        cache.epoch += 1;
+        if let Some(Ok(address)) =
+            cache.devices.remove(&id).map(|row| DeviceAddress::new(&row.product_key, &row.name))
+        {
+            cache.ids.remove(&address);
+        }
+    }
+
+    pub fn forget_product(&self, key: &str) {
+        let mut cache = self.cache.write();
+        cache.epoch += 1;
+        cache.products.remove(key);
+    }
+}

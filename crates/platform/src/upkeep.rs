@@ -1,0 +1,57 @@
+//! Work that time brings about: silence, expiry and retention.
+
+use std::{sync::Arc, time::Duration};
+
+use muster_model::limits;
+use muster_store::{commands, events, ledger, sign_in};
+
+use crate::{Platform, Result};
+
+const DEADLINE_CHECK: Duration = Duration::from_millis(500);
+const TIDY_EVERY: Duration = Duration::from_secs(15);
+const TIDIES_PER_PRUNE: u64 = 40;
+
+impl Platform {
+    /// False when the platform is stopping.
+    pub(crate) async fn pause(&self, length: Duration) -> bool {
+        self.stopping.run_until_cancelled(tokio::time::sleep(length)).await.is_some()
+    }
+
+    pub(crate) async fn watch_deadlines(self: Arc<Self>) {
+        while self.pause(DEADLINE_CHECK).await {
+            match self.fault() {
+                Some(_) => self.presence.restart_timers(self.clock.now_ms()),
+                None => self.mark_silent_offline(),
+            }
+            log_failure("expiring commands", self.expire_commands().await);
+        }
+    }
+
+    pub(crate) async fn tidy(self: Arc<Self>) {
+        let mut round = 0_u64;
+        while self.pause(TIDY_EVERY).await {
+            log_failure("saving presence", self.save_presence().await);
+            if round.is_multiple_of(TIDIES_PER_PRUNE) {
+                log_failure("pruning", self.prune().await);
+            }
+            round += 1;
+        }
+    }
+
+    async fn prune(&self) -> Result<()> {
+        let now_ms = self.clock.now_ms();
+        events::prune(&self.db, self.retention_start_ms()).await?;
+        commands::prune(&self.db, self.retention_start_ms()).await?;
+        ledger::prune_hashes(&self.db, now_ms - limits::DEDUPE_HORIZON_MS).await?;
+        Ok(sign_in::prune(&self.db, now_ms).await?)
+    }
+}
+
+/// For work that is tried again by itself. True if it failed.
+pub fn log_failure(work: &str, outcome: Result<()>) -> bool {
+    outcome
+        .inspect_err(
+            |problem| tracing::error!(reason = %problem, "{work} failed, and will be tried again"),
+        )
+        .is_err()
+}

@@ -1,0 +1,201 @@
+use muster_model::{DeviceAddress, DeviceId, ProductId, TenantId, thing::Overrides};
+
+use crate::{Db, On, Result, Tx, rejections, sql::json};
+
+#[derive(Clone, Default, sqlx::FromRow)]
+pub struct DeviceRow {
+    pub id: DeviceId,
+    pub tenant_id: TenantId,
+    pub product_id: ProductId,
+    pub product_key: String,
+    pub name: String,
+    pub label: String,
+    #[sqlx(json)]
+    pub tags: Vec<String>,
+    pub gateway: bool,
+    pub via_id: Option<DeviceId>,
+    #[sqlx(json)]
+    pub overrides: Overrides,
+    pub disabled: bool,
+    pub secret: String,
+    pub password_hash: Vec<u8>,
+    pub created_ms: i64,
+}
+
+impl DeviceRow {
+    fn search_text(&self) -> String {
+        format!("{}\n{}\n{}", self.name, self.label, self.tags.join("\n")).to_lowercase()
+    }
+}
+
+pub struct Selection<'a> {
+    pub tenant: TenantId,
+    pub product: Option<ProductId>,
+    pub search: &'a str,
+    /// The name and product of the last device on the page before.
+    pub after: (&'a str, ProductId),
+}
+
+macro_rules! select_devices {
+    ($rest:literal) => {
+        concat!("SELECT d.*, p.key AS product_key FROM devices d JOIN products p ON p.id = d.product_id ", $rest)
+    };
+}
+
+/// `None` if the name is taken.
+pub async fn insert(tx: &mut Tx, device: &DeviceRow) -> Result<Option<DeviceId>> {
+    let inserted = sql!(
+        "INSERT INTO devices (tenant_id, product_id, name, label, tags, search_text, gateway, via_id, overrides,
+                              disabled, secret, password_hash, created_ms)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
+         ON CONFLICT (product_id, name) DO NOTHING RETURNING id",
+        device.tenant_id,
+        device.product_id,
+        &device.name,
+        &device.label,
+        json(&device.tags)?,
+        device.search_text(),
+        device.gateway,
+        device.via_id,
+        json(&device.overrides)?,
+        device.disabled,
+        &device.secret,
+        device.password_hash.as_slice(),
+        device.created_ms
+    );
+    let Some((id,)) = inserted.optional(&mut *tx).await? else { return Ok(None) };
+    remember_carrier(tx, id, device.via_id).await?;
+    Ok(Some(id))
+}
+
+pub async fn update(tx: &mut Tx, device: &DeviceRow) -> Result<()> {
+    sql!(
+        "UPDATE devices SET label = $2, tags = $3, search_text = $4, gateway = $5, via_id = $6, overrides = $7,
+                            disabled = $8, secret = $9, password_hash = $10
+         WHERE id = $1",
+        device.id,
+        &device.label,
+        json(&device.tags)?,
+        device.search_text(),
+        device.gateway,
+        device.via_id,
+        json(&device.overrides)?,
+        device.disabled,
+        &device.secret,
+        device.password_hash.as_slice()
+    )
+    .run(&mut *tx)
+    .await?;
+    remember_carrier(tx, device.id, device.via_id).await
+}
+
+async fn remember_carrier(tx: &mut Tx, device: DeviceId, gateway: Option<DeviceId>) -> Result<()> {
+    let Some(gateway) = gateway else { return Ok(()) };
+    sql!("INSERT INTO carriers VALUES ($1, $2) ON CONFLICT DO NOTHING", device, gateway)
+        .run(tx)
+        .await
+        .map(drop)
+}
+
+pub async fn was_carried_by(db: &Db, device: DeviceId, gateway: DeviceId) -> Result<bool> {
+    let count = sql!(
+        "SELECT count(*) FROM carriers WHERE device_id = $1 AND gateway_id = $2",
+        device,
+        gateway
+    );
+    Ok(count.number(db).await? > 0)
+}
+
+pub async fn by_id(on: impl Into<On<'_>>, id: DeviceId) -> Result<Option<DeviceRow>> {
+    sql!(select_devices!("WHERE d.id = $1"), id).optional(on).await
+}
+
+pub async fn by_address(
+    on: impl Into<On<'_>>,
+    address: &DeviceAddress,
+) -> Result<Option<DeviceRow>> {
+    sql!(select_devices!("WHERE p.key = $1 AND d.name = $2"), address.product_key(), address.name())
+        .optional(on)
+        .await
+}
+
+/// The first `limit` selected devices, by name, that `keep` accepts.
+pub async fn list(
+    db: &Db,
+    selection: Selection<'_>,
+    limit: usize,
+    keep: impl Fn(&DeviceRow) -> bool,
+) -> Result<Vec<DeviceRow>> {
+    let literal =
+        selection.search.to_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_");
+    let mut found = Vec::new();
+    sql!(
+        select_devices!(
+            "WHERE d.tenant_id = $1 AND (d.name, d.product_id) > ($2, $3)
+               AND ($4 IS NULL OR d.product_id = $4) AND d.search_text LIKE $5 ESCAPE '!'
+             ORDER BY d.name, d.product_id"
+        ),
+        selection.tenant,
+        selection.after.0,
+        selection.after.1,
+        selection.product,
+        format!("%{literal}%")
+    )
+    .scan(db, |device| {
+        if keep(&device) {
+            found.push(device);
+        }
+        Ok(found.len() < limit)
+    })
+    .await?;
+    Ok(found)
+}
+
+pub async fn count(db: &Db, tenant: TenantId) -> Result<i64> {
+    sql!("SELECT count(*) FROM devices WHERE tenant_id = $1", tenant).number(db).await
+}
+
+pub async fn count_in_product(db: &Db, product: ProductId) -> Result<i64> {
+    sql!("SELECT count(*) FROM devices WHERE product_id = $1", product).number(db).await
+}
+
+pub async fn ids_in_product(on: impl Into<On<'_>>, product: ProductId) -> Result<Vec<DeviceId>> {
+    sql!("SELECT id FROM devices WHERE product_id = $1", product).numbers(on).await
+}
+
+pub async fn children(on: impl Into<On<'_>>, gateway: DeviceId) -> Result<Vec<DeviceId>> {
+    sql!("SELECT id FROM devices WHERE via_id = $1", gateway).numbers(on).await
+}
+
+/// Records a change of desired state. False if someone made one after version `unless_after`.
+pub async fn claim_desired_version(
+    tx: &mut Tx,
+    id: DeviceId,
+    position: u64,
+    unless_after: Option<u64>,
+) -> Result<bool> {
+    let statement = sql!(
+        "UPDATE devices SET desired_version = $2 WHERE id = $1 AND desired_version <= $3",
+        id,
+        position,
+        unless_after.unwrap_or(u64::MAX)
+    );
+    Ok(statement.run(tx).await? > 0)
+}
+
+pub async fn delete(tx: &mut Tx, id: DeviceId) -> Result<()> {
+    for statement in [
+        "DELETE FROM devices WHERE id = $1",
+        "DELETE FROM shadows WHERE device_id = $1",
+        "DELETE FROM presence WHERE device_id = $1",
+        "DELETE FROM streams WHERE device_id = $1",
+        "DELETE FROM stream_losses WHERE device_id = $1",
+        "DELETE FROM stream_conflicts WHERE device_id = $1",
+        "DELETE FROM stream_hashes WHERE device_id = $1",
+        "DELETE FROM events WHERE device_id = $1",
+        "DELETE FROM commands WHERE device_id = $1",
+    ] {
+        sql!(statement, id).run(&mut *tx).await?;
+    }
+    rejections::delete_through(tx, id, i64::MAX).await.map(drop)
+}

@@ -1,0 +1,93 @@
+use std::{
+    fs::{self, File, TryLockError},
+    io::{self, Write},
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+};
+
+use crate::{Db, Error, Result};
+
+/// Rises when an older release could no longer open the folder.
+const FORMAT: u32 = 1;
+
+pub struct DataFolder {
+    path: PathBuf,
+    lock: Option<File>,
+}
+
+impl DataFolder {
+    /// Creates the folder if need be. One of a newer format is refused untouched.
+    pub fn open(path: &Path) -> Result<Self> {
+        let folder = Self { path: path.into(), lock: None };
+        let marker = path.join("FORMAT");
+        match fs::read_to_string(&marker) {
+            Ok(text) if text.trim() == FORMAT.to_string() => {}
+            Ok(text) if !text.is_empty() => {
+                let found = muster_model::excerpt(text.trim());
+                return Err(folder.error(format!("it has format {found}, and this release reads format {FORMAT}: use a newer Muster")));
+            }
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
+                return Err(folder.error(cause));
+            }
+            _ => folder.create(&marker).map_err(|cause| folder.error(cause))?,
+        }
+        Ok(folder)
+    }
+
+    /// Opens a folder that Muster has used before, so that a mistyped path creates nothing.
+    pub fn open_existing(path: &Path) -> Result<Self> {
+        if path.join("FORMAT").exists() {
+            return Self::open(path);
+        }
+        Err(Error::Folder {
+            path: path.display().to_string(),
+            cause: "it holds no Muster data".into(),
+        })
+    }
+
+    /// Keeps other servers out until this value is dropped or the process ends.
+    pub fn lock(mut self) -> Result<Self> {
+        let file = self.private_file("LOCK").map_err(|cause| self.error(cause))?;
+        match file.try_lock() {
+            Ok(()) => self.lock = Some(file),
+            Err(TryLockError::WouldBlock) => {
+                return Err(self.error("another Muster server is using it"));
+            }
+            Err(TryLockError::Error(cause)) => return Err(self.error(cause)),
+        }
+        Ok(self)
+    }
+
+    pub async fn database(&self) -> Result<Db> {
+        Db::open(&self.database_path("muster.db")?, &sqlx::migrate!("migrations/sqlite")).await
+    }
+
+    pub(crate) async fn history_database(&self) -> Result<Db> {
+        Db::open(&self.database_path("history.db")?, &sqlx::migrate!("migrations/history")).await
+    }
+
+    /// Makes the file first, because SQLite would make it readable by everyone.
+    fn database_path(&self, name: &str) -> Result<PathBuf> {
+        let path = self.path.join(name);
+        // Closing any handle to a database that is open would drop SQLite's locks on it.
+        if !path.exists() {
+            self.private_file(name).map_err(|cause| self.error(cause))?;
+        }
+        Ok(path)
+    }
+
+    fn private_file(&self, name: &str) -> io::Result<File> {
+        File::options().create(true).append(true).mode(0o600).open(self.path.join(name))
+    }
+
+    fn create(&self, marker: &Path) -> io::Result<()> {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.path)?;
+        let mut file = File::create(marker)?;
+        file.write_all(format!("{FORMAT}\n").as_bytes())?;
+        file.sync_all()
+    }
+
+    fn error(&self, cause: impl ToString) -> Error {
+        Error::Folder { path: self.path.display().to_string(), cause: cause.to_string() }
+    }
+}

@@ -1,1 +1,52 @@
+//! The web app: rendered on the server, then hydrated. Each page's folder holds its server functions.
 
+#![recursion_limit = "256"]
+
+mod clock;
+mod components;
+mod error;
+mod format;
+mod layout;
+mod live;
+mod pages;
+#[cfg(feature = "ssr")]
+pub mod server;
+mod viewer;
+
+use leptos::prelude::*;
+use leptos_meta::Title;
+use leptos_router::{
+    components::{ParentRoute, Route, Router, Routes},
+    path,
+};
+
+use crate::pages::{access, controls, device, devices, overview, products, sign_in};
+
+#[component]
+pub fn App() -> impl IntoView {
+    leptos_meta::provide_meta_context();
+    viewer::provide();
+    clock::provide();
+    live::provide();
+    view! {
+        <Title formatter=|page: String| format!("{page} · Muster") />
+        <Router>
+            <Routes fallback=layout::NotFound>
+                <Route path=path!("/login") view=sign_in::SignInPage />
+                <Route path=path!("/setup") view=sign_in::SetupPage />
+                <ParentRoute path=path!("") view=layout::Console>
+                    <Route path=path!("") view=overview::OverviewPage />
+                    <Route path=path!("/controls") view=controls::ControlsPage />
+                    <Route path=path!("/devices") view=devices::DevicesPage />
+                    <Route path=path!("/devices/new") view=devices::NewDevicePage />
+                    <Route path=path!("/devices/:product/:name") view=device::DevicePage />
+                    <Route path=path!("/products") view=products::ProductsPage />
+                    <Route path=path!("/products/new") view=products::NewProductPage />
+                    <Route path=path!("/products/:key/model") view=products::ProductPage />
+                    <Route path=path!("/access") view=access::AccessPage />
+                    <Route path=path!("/account") view=sign_in::AccountPage />
+                </ParentRoute>
+            </Routes>
+        </Router>
+    }
+}

@@ -1,1 +1,12 @@
+//! The `muster` binary: command line, settings, wiring and the HTTP API.
 
+mod api;
+mod cli;
+mod config;
+mod demo;
+mod http;
+mod server;
+
+pub use cli::run_command_line;
+pub use config::Options;
+pub use server::Server;

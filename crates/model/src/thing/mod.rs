@@ -13,14 +13,11 @@ use crate::{Json, Problem, Value, check_label, excerpt, limits, names};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
-#[serde(deny_unknown_fields)]
+#[serde(default, deny_unknown_fields)]
 pub struct ThingModel {
     /// Unique on the server, and never reused.
-    #[serde(default)]
     pub key: String,
-    #[serde(default)]
     pub name: String,
-    #[serde(default)]
     pub properties: IndexMap<String, Property>,
     /// Describes events. Others are stored too.
     #[serde(
@@ -39,15 +36,10 @@ pub struct ThingModel {
     /// The IANA zone of timestamps that have no offset.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time_zone: Option<String>,
-    #[serde(default = "yes")]
     pub trust_clock: bool,
-    #[serde(default = "five_minutes")]
     pub offline_after_seconds: u32,
-    #[serde(default)]
     pub ack_all: bool,
-    #[serde(default)]
     pub require_signature: bool,
-    #[serde(default)]
     pub learn: bool,
 }
 
@@ -121,14 +113,6 @@ pub struct Scaling {
 
 pub type Overrides = BTreeMap<String, Scaling>;
 
-fn yes() -> bool {
-    true
-}
-
-fn five_minutes() -> u32 {
-    300
-}
-
 fn names_or_map<'de, D: Deserializer<'de>>(
     input: D,
 ) -> Result<IndexMap<String, Described>, D::Error> {
@@ -147,6 +131,24 @@ fn names_or_map<'de, D: Deserializer<'de>>(
         }
         Spelling::Map(map) => map,
     })
+}
+
+impl Default for ThingModel {
+    fn default() -> Self {
+        Self {
+            key: String::new(),
+            name: String::new(),
+            properties: IndexMap::new(),
+            events: IndexMap::new(),
+            methods: IndexMap::new(),
+            time_zone: None,
+            trust_clock: true,
+            offline_after_seconds: 300,
+            ack_all: false,
+            require_signature: false,
+            learn: false,
+        }
+    }
 }
 
 impl ThingModel {

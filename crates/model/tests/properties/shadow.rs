@@ -7,25 +7,27 @@ use muster_model::{
 };
 use proptest::prelude::*;
 
+type Values = Vec<(String, Value)>;
+
+/// Which change to make, and the values, number and flag to make it from.
+type Step = (i32, Values, i64, bool);
+
 const NAMES: [&str; 3] = ["a", "b", "c"];
 
-fn values() -> impl Strategy<Value = Vec<(String, Value)>> {
+fn values() -> impl Strategy<Value = Values> {
     prop::collection::btree_map(0..3_usize, 0..3_i64, 1..3).prop_map(|values| {
         values.into_iter().map(|(name, value)| (NAMES[name].into(), Value::Int(value))).collect()
     })
 }
 
-fn reported(time_ms: i64, values: Vec<(String, Value)>, freshness: Freshness) -> Change {
+fn reported(time_ms: i64, values: Values, freshness: Freshness) -> Change {
     Change::Reported { record: Record { time_ms, values, ..Record::default() }, freshness }
 }
 
 /// A journal in which an entry arrives every 10 ms, and each command is named after its place.
 fn journal() -> impl Strategy<Value = Vec<Entry>> {
     prop::collection::vec((0..6, values(), 0..400_i64, any::<bool>()), 0..40).prop_map(|steps| {
-        let entry = |(place, (kind, values, number, flag)): (
-            i64,
-            (i32, Vec<(String, Value)>, i64, bool),
-        )| {
+        let entry = |(place, (kind, values, number, flag)): (i64, Step)| {
             let received_ms = place * 10;
             let patch = |set, withdrawn| DesiredPatch {
                 command: place.to_string(),

@@ -1,6 +1,6 @@
 //! Collects what was wrong with one message, and turns it into a kept refusal per device.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use muster_model::{DeviceId, Json, limits};
 use muster_store::rejections::NewRejection;
@@ -39,7 +39,7 @@ impl Refusals {
     pub fn into_rows(
         self,
         report: &Prepared,
-        any_stored: bool,
+        stored_for: BTreeSet<DeviceId>,
     ) -> impl Iterator<Item = NewRejection> {
         let has_children = self.by_device.keys().any(|device| *device != report.sender.id());
         let body: Json = has_children
@@ -51,7 +51,10 @@ impl Refusals {
                 noted.reasons.push(format!("and {} more", noted.unlisted));
             }
             noted.records.dedup();
-            let payload = if device == report.sender.id() {
+            let is_sender = device == report.sender.id();
+            let partial =
+                if is_sender { !stored_for.is_empty() } else { stored_for.contains(&device) };
+            let payload = if is_sender {
                 report.payload.to_vec()
             } else {
                 noted
@@ -67,7 +70,7 @@ impl Refusals {
                 device,
                 received_ms,
                 channel,
-                partial: any_stored,
+                partial,
                 reason: noted.reasons.join("; "),
                 payload,
             }

@@ -20,7 +20,6 @@ struct Settling<'a> {
     report: &'a Prepared,
     refusals: Refusals,
     warnings: Vec<String>,
-    any_stored: bool,
 }
 
 impl Batch {
@@ -32,14 +31,9 @@ impl Batch {
         always_answer: bool,
     ) -> Result<Option<Acknowledgement>> {
         let groups = std::mem::replace(&mut report.groups, Ok(Vec::new()));
-        let sender = &report.sender;
-        let mut settling = Settling {
-            batch: self,
-            report,
-            refusals: Refusals::default(),
-            warnings: Vec::new(),
-            any_stored: false,
-        };
+        let (sender, first_entry) = (&report.sender, self.entries.len());
+        let mut settling =
+            Settling { batch: self, report, refusals: Refusals::default(), warnings: Vec::new() };
         let mut must_answer = always_answer || report.id.is_some() || sender.product.model.ack_all;
         let mut answer = Acknowledgement { id: report.id.clone(), ..Acknowledgement::default() };
         let mut acks = Vec::new();
@@ -54,13 +48,14 @@ impl Batch {
                 && !(group.records.is_empty() && group.losses.is_empty());
             acks.push(settling.settle_group(tx, group).await?);
         }
-        let Settling { refusals, warnings, any_stored, .. } = settling;
+        let Settling { refusals, warnings, .. } = settling;
         if !refusals.is_empty() {
             must_answer = true;
             self.touched.push(sender.id());
             self.touched
                 .extend(groups.iter().filter_map(|group| Some(group.device.as_ref().ok()?.id())));
-            self.rejections.extend(refusals.into_rows(report, any_stored));
+            let stored_for = self.entries[first_entry..].iter().map(|entry| entry.device).collect();
+            self.rejections.extend(refusals.into_rows(report, stored_for));
         }
         if !must_answer {
             return Ok(None);
@@ -188,7 +183,6 @@ impl Settling<'_> {
             change: Change::Reported { record, freshness },
         });
         self.batch.tally.stored += 1;
-        self.any_stored = true;
     }
 
     async fn settle_repeat(

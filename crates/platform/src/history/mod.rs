@@ -45,7 +45,7 @@ impl Platform {
         }
     }
 
-    /// A chart's worth of one property: at most `count` spreads, however many readings there are.
+    /// A chart's worth of one property: a spread for each `width_ms` that has readings.
     /// An enum's value counts as its place in the model.
     pub async fn spreads(
         &self,
@@ -53,7 +53,7 @@ impl Platform {
         address: &DeviceAddress,
         property: &str,
         times: Range<i64>,
-        count: i64,
+        width_ms: i64,
     ) -> Result<Vec<Spread>> {
         let device = self.find_device(actor, address).await?;
         let choices =
@@ -64,7 +64,7 @@ impl Platform {
             }
             other => other.as_number(),
         };
-        let width_ms = ((times.end - times.start) / count.max(1)).max(1);
+        let width_ms = width_ms.max(1);
         let (mut spreads, mut in_last) = (Vec::<Spread>::new(), 0.0);
         self.feed.catch_up(&self.feed.history).await;
         self.scan(

@@ -1,0 +1,185 @@
+use std::ops::Range;
+
+use muster_model::{
+    Problem,
+    history::Spread,
+    thing::{Property, PropertyType},
+};
+use plotters::prelude::*;
+
+use super::Chart;
+use crate::format;
+
+const SIZE: (u32, u32) = (2_400, 600);
+const LEVELS: usize = 5;
+/// The stylesheet gives each shape its colour, and knows the dots by this width.
+const DOT: u32 = 6;
+
+/// The vertical axis.
+struct Scale {
+    values: Range<f64>,
+    labels: Vec<String>,
+}
+
+impl Chart {
+    /// `silence_ms` without a reading, if that is also unusual for these readings, breaks the line.
+    pub fn of_property(
+        title: String,
+        property: &Property,
+        spreads: &[Spread],
+        times: Range<i64>,
+        silence_ms: i64,
+    ) -> Result<Self, Problem> {
+        let (least, most) = spreads.iter().fold((f64::MAX, f64::MIN), |(least, most), spread| {
+            (least.min(spread.min), most.max(spread.max))
+        });
+        let states = match property.kind {
+            PropertyType::Bool => vec!["false".into(), "true".into()],
+            _ => property.values.clone(),
+        };
+        let unit = property.unit.as_ref().map(|unit| format!(" {unit}")).unwrap_or_default();
+        let summary = match spreads {
+            [] => "No readings in this range".into(),
+            _ if !states.is_empty() => String::new(),
+            _ => format!("{} to {}{unit}", format::number(least), format::number(most)),
+        };
+        let mut gaps: Vec<i64> =
+            spreads.windows(2).map(|pair| pair[1].time_ms - pair[0].time_ms).collect();
+        gaps.sort_unstable();
+        let longest_gap_ms =
+            gaps.get(gaps.len() / 2).map_or(0, |usual_ms| 4 * usual_ms).max(silence_ms);
+        let runs: Vec<&[Spread]> =
+            spreads.chunk_by(|a, b| b.time_ms - a.time_ms <= longest_gap_ms).collect();
+        let (scale, is_stepped) = match states {
+            _ if spreads.is_empty() => {
+                (Scale { values: 0.0..1.0, labels: vec![String::new(); 2] }, false)
+            }
+            states if states.is_empty() => (Scale::around(least, most), false),
+            states => (Scale::of_states(states), true),
+        };
+        Self::drawn(title, summary, scale, &runs, times, is_stepped)
+    }
+
+    /// One count for each of the equal parts of `times`.
+    pub fn of_counts(
+        title: String,
+        summary: String,
+        counts: &[u64],
+        times: Range<i64>,
+    ) -> Result<Self, Problem> {
+        let step_ms = (times.end - times.start) / (counts.len() as i64 - 1).max(1);
+        let spread = |(place, count): (i64, &u64)| {
+            let count = *count as f64;
+            Spread {
+                time_ms: times.start + place * step_ms,
+                min: 0.0,
+                mean: count,
+                max: count,
+                last: count,
+            }
+        };
+        let spreads: Vec<Spread> = (0..).zip(counts).map(spread).collect();
+        let most = counts.iter().copied().max().unwrap_or(0).max(4);
+        Self::drawn(title, summary, Scale::around(0.0, most as f64), &[&spreads], times, false)
+    }
+
+    fn drawn(
+        title: String,
+        summary: String,
+        scale: Scale,
+        runs: &[&[Spread]],
+        times: Range<i64>,
+        is_stepped: bool,
+    ) -> Result<Self, Problem> {
+        let mut svg = String::new();
+        draw(&mut svg, &scale, runs, &times, is_stepped).map_err(|cause| {
+            Problem::unavailable(format!("the chart could not be drawn: {cause}"))
+        })?;
+        let svg = svg.replacen("<svg ", "<svg preserveAspectRatio=\"none\" ", 1);
+        Ok(Self {
+            title,
+            summary,
+            svg,
+            levels: scale.labels,
+            from_ms: times.start,
+            to_ms: times.end,
+        })
+    }
+}
+
+impl Scale {
+    /// Round levels that enclose both numbers.
+    fn around(least: f64, most: f64) -> Self {
+        // Past this the levels themselves would overflow.
+        let (least, most) = (least.clamp(-1e300, 1e300), most.clamp(-1e300, 1e300));
+        let margin = if most - least > most.abs().max(1e-290) * 1e-9 {
+            0.0
+        } else {
+            (most.abs() * 0.05).max(1.0)
+        };
+        let (least, most) = (least - margin, most + margin);
+        let rough = (most - least) / (LEVELS - 1) as f64;
+        let magnitude = 10_f64.powf(rough.log10().floor());
+        let step = [1.0, 2.0, 5.0]
+            .into_iter()
+            .map(|factor| factor * magnitude)
+            .find(|step| *step >= rough)
+            .unwrap_or(10.0 * magnitude);
+        let (bottom, top) = ((least / step).floor() as i64, (most / step).ceil() as i64);
+        let labels =
+            (bottom..=top).rev().map(|level| format::number(level as f64 * step)).collect();
+        Self { values: bottom as f64 * step..top as f64 * step, labels }
+    }
+
+    fn of_states(mut states: Vec<String>) -> Self {
+        states.resize(states.len().max(2), String::new());
+        let values = 0.0..(states.len() - 1) as f64;
+        // More labels than this would not fit, so only the ends are named.
+        if states.len() > 8 {
+            states.drain(1..states.len() - 1);
+        }
+        Self { values, labels: states.into_iter().rev().collect() }
+    }
+}
+
+fn draw(
+    svg: &mut String,
+    scale: &Scale,
+    runs: &[&[Spread]],
+    times: &Range<i64>,
+    is_stepped: bool,
+) -> Result<(), DrawingAreaErrorKind<std::io::Error>> {
+    let area = SVGBackend::with_string(svg, SIZE).into_drawing_area();
+    let mut chart = ChartBuilder::on(&area).build_cartesian_2d(times.clone(), 0.0..1.0)?;
+    let height = |value: f64| {
+        ((value - scale.values.start) / (scale.values.end - scale.values.start)).clamp(0.0, 1.0)
+    };
+    let levels =
+        (0..scale.labels.len()).map(|level| level as f64 / (scale.labels.len() - 1) as f64);
+    chart.draw_series(levels.map(|level| {
+        PathElement::new([(times.start, level), (times.end, level)], BLACK.stroke_width(1))
+    }))?;
+    for (place, run) in runs.iter().enumerate() {
+        let edge = |pick: fn(&Spread) -> f64| {
+            run.iter().map(move |spread| (spread.time_ms, height(pick(spread))))
+        };
+        let mut line: Vec<(i64, f64)> =
+            edge(if is_stepped { |spread| spread.last } else { |spread| spread.mean }).collect();
+        if is_stepped {
+            let steps = line.windows(2).flat_map(|pair| [pair[0], (pair[1].0, pair[0].1)]);
+            line = steps.chain(line.last().copied()).collect();
+        } else {
+            // The band keeps a spike visible that the mean would hide.
+            let band: Vec<_> =
+                edge(|spread| spread.max).chain(edge(|spread| spread.min).rev()).collect();
+            chart.draw_series([Polygon::new(band, BLUE.filled())])?;
+        }
+        let dot = line
+            .last()
+            .filter(|_| run.len() == 1 || place + 1 == runs.len())
+            .map(|end| PathElement::new([*end, *end], BLUE.stroke_width(DOT)));
+        chart.draw_series(LineSeries::new(line, BLUE.stroke_width(2)))?;
+        chart.draw_series(dot)?;
+    }
+    area.present()
+}

@@ -1,0 +1,44 @@
+use leptos::prelude::*;
+
+#[derive(Clone, Copy)]
+pub enum Symbol {
+    Pulse,
+    Toggle,
+    Chip,
+    Box,
+    Key,
+    Person,
+    Tally,
+}
+
+#[component]
+pub fn Icon(symbol: Symbol) -> impl IntoView {
+    let outline = match symbol {
+        Symbol::Pulse => "M3 13h4l2.5-7 5 13 2.5-6h4",
+        Symbol::Toggle => {
+            "M8 7h8a5 5 0 0 1 0 10H8A5 5 0 0 1 8 7zM16 10.5a1.5 1.5 0 1 0 0 3 1.5 1.5 0 0 0 0-3z"
+        }
+        Symbol::Chip => {
+            "M6.5 6.5h11v11h-11zM10 3v3.5M14 3v3.5M10 17.5V21M14 17.5V21M3 10h3.5M3 14h3.5M17.5 10H21M17.5 14H21"
+        }
+        Symbol::Box => "M12 3.5l8 4v9l-8 4-8-4v-9zM4 7.5l8 4 8-4M12 11.5v9",
+        Symbol::Key => "M7.5 8.5a3.5 3.5 0 1 0 0 7 3.5 3.5 0 0 0 0-7zM11 12h10v3M17 12v2.5",
+        Symbol::Person => "M12 4a3.5 3.5 0 1 0 0 7 3.5 3.5 0 0 0 0-7zM5 20c0-7 14-7 14 0",
+        Symbol::Tally => "M6.75 6v12M10.25 6v12M13.75 6v12M17.25 6v12M4 15.5l16-7",
+    };
+    view! {
+        <svg class="icon" viewBox="0 0 24 24" aria-hidden="true">
+            <path d=outline />
+        </svg>
+    }
+}
+
+#[component]
+pub fn Brand() -> impl IntoView {
+    view! {
+        <a class="brand" href="/">
+            <Icon symbol=Symbol::Tally />
+            "Muster"
+        </a>
+    }
+}

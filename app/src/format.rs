@@ -1,0 +1,63 @@
+//! Numbers, values, ages and links as the pages write them.
+
+use leptos_router::location::Url;
+use muster_model::{
+    Json,
+    thing::Property,
+    time::{DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS},
+};
+
+pub fn number(number: f64) -> String {
+    if number != 0.0 && !(0.001..1e15).contains(&number.abs()) {
+        return format!("{number:.2e}");
+    }
+    let decimals = if number.abs() < 1.0 { 4 } else { 2 };
+    format!("{number:.decimals$}").trim_end_matches('0').trim_end_matches('.').to_owned()
+}
+
+pub fn count(count: u64) -> String {
+    let digits: Vec<char> = count.to_string().chars().collect();
+    digits.rchunks(3).rev().map(String::from_iter).collect::<Vec<_>>().join(",")
+}
+
+pub fn value(value: &Json) -> String {
+    match value {
+        Json::String(text) => text.clone(),
+        Json::Number(float) if float.is_f64() => float.as_f64().map(number).unwrap_or_default(),
+        other => other.to_string(),
+    }
+}
+
+pub fn value_with_unit(reading: &Json, unit: Option<&str>) -> String {
+    unit.map_or_else(|| value(reading), |unit| format!("{} {unit}", value(reading)))
+}
+
+pub fn property_label(name: &str, property: &Property) -> String {
+    property.label.clone().unwrap_or_else(|| name.into())
+}
+
+pub fn age(elapsed_ms: i64) -> String {
+    let units = [(DAY_MS, "d"), (HOUR_MS, "h"), (MINUTE_MS, "min"), (SECOND_MS, "s")];
+    match units.into_iter().find(|(unit_ms, _)| elapsed_ms.abs() >= *unit_ms) {
+        Some((unit_ms, unit)) if elapsed_ms >= 3 * SECOND_MS => {
+            format!("{} {unit} ago", elapsed_ms / unit_ms)
+        }
+        Some((unit_ms, unit)) if elapsed_ms <= -10 * SECOND_MS => {
+            format!("in {} {unit}", -elapsed_ms / unit_ms)
+        }
+        _ => "just now".into(),
+    }
+}
+
+/// Names hold nothing that a path would need escaped.
+pub fn device_path(product_key: &str, name: &str) -> String {
+    format!("/devices/{product_key}/{name}")
+}
+
+pub fn product_path(key: &str) -> String {
+    format!("/products/{key}/model")
+}
+
+pub fn with_query(path: &str, name: &str, value: &str) -> String {
+    format!("{path}?{name}={}", Url::escape(value))
+}

@@ -1,0 +1,188 @@
+//! Keeps pages current: one event stream per tab says when, and each page fetches what it shows.
+
+use std::time::Duration;
+
+use leptos::{ev, prelude::*, task::spawn_local};
+use muster_model::ProblemKind;
+use serde::{Serialize, de::DeserializeOwned};
+use wasm_bindgen::{JsCast, closure::Closure};
+use web_sys::{EventSource, MessageEvent};
+
+use crate::{clock::PageClock, components::ProblemNotice, error::AppError, format};
+
+/// The server sends at least every 5 s, so this much silence is a dead link.
+const SILENCE_MS: f64 = 12_000.0;
+const CHECK_EVERY: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy)]
+pub struct Live {
+    tick: RwSignal<u64>,
+    pub is_stale: RwSignal<bool>,
+}
+
+impl Live {
+    pub fn refresh(self) {
+        self.tick.update(|tick| *tick += 1);
+    }
+}
+
+pub fn provide() {
+    provide_context(Live { tick: RwSignal::new(0), is_stale: RwSignal::new(false) });
+}
+
+struct Stream {
+    source: EventSource,
+    _on_message: Closure<dyn Fn(MessageEvent)>,
+    _on_error: Closure<dyn Fn()>,
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.source.close();
+    }
+}
+
+/// Follows one device, or with none the whole fleet. A hidden tab lets go of its connection.
+pub fn follow(device: Memo<Option<String>>) {
+    let (live, clock) = (expect_context::<Live>(), expect_context::<PageClock>());
+    let (reopen, heard_at) = (Trigger::new(), StoredValue::new(0.0));
+    let is_closed = StoredValue::new(false);
+    Effect::new(move |_: Option<Option<Stream>>| {
+        reopen.track();
+        let url = device
+            .get()
+            .map_or("/ui/live".into(), |device| format::with_query("/ui/live", "device", &device));
+        heard_at.set_value(js_sys::Date::now());
+        is_closed.set_value(false);
+        let source = (!document().hidden()).then(|| EventSource::new(&url).ok())??;
+        let on_message = Closure::<dyn Fn(MessageEvent)>::new(move |event: MessageEvent| {
+            heard_at.set_value(js_sys::Date::now());
+            if let Some(now_ms) = event.data().as_string().and_then(|text| text.parse().ok()) {
+                clock.now_ms.set(now_ms);
+            }
+            live.is_stale.set(false);
+            live.refresh();
+        });
+        let on_error = Closure::<dyn Fn()>::new(move || {
+            is_closed.set_value(true);
+            live.is_stale.set(true);
+            // If the session has ended, this is what finds out.
+            live.refresh();
+        });
+        source.set_onmessage(Some(on_message.as_ref().unchecked_ref()));
+        source.set_onerror(Some(on_error.as_ref().unchecked_ref()));
+        Some(Stream { source, _on_message: on_message, _on_error: on_error })
+    });
+    Effect::new(move || {
+        let check = move || {
+            if !document().hidden()
+                && (is_closed.get_value()
+                    || js_sys::Date::now() - heard_at.get_value() > SILENCE_MS)
+            {
+                live.is_stale.set(true);
+                reopen.notify();
+            }
+        };
+        let timer = set_interval_with_handle(check, CHECK_EVERY);
+        let listener = window_event_listener(ev::visibilitychange, move |_| reopen.notify());
+        on_cleanup(move || {
+            listener.remove();
+            if let Ok(timer) = timer {
+                timer.clear();
+            }
+        });
+    });
+}
+
+/// Renders what `fetch` gives, and fetches again when `key` changes or the server signals.
+/// `render` runs once, so that forms inside it keep what has been typed.
+pub fn loaded<K, T, F, V>(
+    key: impl Fn() -> K + Send + Sync + 'static,
+    fetch: impl Fn(K) -> F + Copy + Send + Sync + 'static,
+    render: impl Fn(Memo<T>) -> V + Clone + Send + Sync + 'static,
+) -> AnyView
+where
+    K: Clone + PartialEq + Send + Sync + 'static,
+    T: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static,
+    F: Future<Output = Result<T, AppError>> + Send + 'static,
+    V: IntoView + 'static,
+{
+    let key = Memo::new(move |_| key());
+    let asked =
+        StoredValue::new((key.get_untracked(), expect_context::<Live>().tick.get_untracked()));
+    let first = OnceResource::new(fetch(key.get_untracked()));
+    let body = Suspend::new(async move {
+        let answer = RwSignal::new(first.await);
+        keep_fresh(key, asked, fetch, answer);
+        let error = Memo::new(move |_| answer.with(|answer| answer.as_ref().err().cloned()));
+        move || {
+            error.track();
+            match answer.get_untracked() {
+                Ok(first) => {
+                    let data = Memo::new(move |last: Option<&T>| {
+                        answer.get().unwrap_or_else(|_| last.unwrap_or(&first).clone())
+                    });
+                    untrack(|| render(data)).into_any()
+                }
+                Err(error) => view! { <ProblemNotice error /> }.into_any(),
+            }
+        }
+    });
+    view! { <Suspense fallback=|| view! { <p class="muted loading">"Loading…"</p> }>{body}</Suspense> }.into_any()
+}
+
+fn keep_fresh<K, T, F>(
+    key: Memo<K>,
+    asked: StoredValue<(K, u64)>,
+    fetch: impl Fn(K) -> F + 'static,
+    answer: RwSignal<Result<T, AppError>>,
+) where
+    K: Clone + PartialEq + Send + Sync + 'static,
+    T: Send + Sync + 'static,
+    F: Future<Output = Result<T, AppError>> + 'static,
+{
+    let (live, is_resting) = (expect_context::<Live>(), RwSignal::new(false));
+    Effect::new(move || {
+        let (wanted, before) = ((key.get(), live.tick.get()), asked.get_value());
+        if is_resting.get() && wanted.0 == before.0 || wanted == before {
+            return;
+        }
+        asked.set_value(wanted.clone());
+        is_resting.set(true);
+        let (fetching, started) = (fetch(wanted.0.clone()), js_sys::Date::now());
+        spawn_local(async move {
+            let fetched = fetching.await;
+            if asked.try_get_value() != Some(wanted) {
+                return;
+            }
+            match fetched.as_ref().map_err(|error| error.0.kind) {
+                Err(ProblemKind::Unauthenticated) => drop(window().location().reload()),
+                // What is on the page is the best there is, and is marked as old.
+                Err(ProblemKind::Unavailable) if answer.with_untracked(Result::is_ok) => {
+                    live.is_stale.set(true)
+                }
+                _ => answer.set(fetched),
+            }
+            // What is slow to fetch is fetched less often.
+            let rest_ms = (2.0 * (js_sys::Date::now() - started)).clamp(0.0, 10_000.0);
+            set_timeout(
+                move || _ = is_resting.try_set(false),
+                Duration::from_millis(rest_ms as u64),
+            );
+        });
+    });
+}
+
+/// A part of `data` that signals only when that part changes.
+pub fn part<T, P>(data: Memo<T>, pick: impl Fn(&T) -> P + Send + Sync + 'static) -> Memo<P>
+where
+    T: Send + Sync + 'static,
+    P: PartialEq + Send + Sync + 'static,
+{
+    Memo::new(move |_| data.with(&pick))
+}
+
+/// A query parameter, or "" if it is absent.
+pub fn query(name: &'static str) -> Memo<String> {
+    part(leptos_router::hooks::use_query_map(), move |query| query.get(name).unwrap_or_default())
+}

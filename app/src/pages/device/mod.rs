@@ -1,0 +1,125 @@
+//! One device. The tab, chart range and page are in the URL.
+
+mod commands;
+mod readings;
+mod records;
+mod settings;
+
+use leptos::prelude::*;
+use leptos_router::hooks::use_params_map;
+use muster_model::{
+    fleet::{Device, Rejection},
+    people::Role,
+    shadow::ShadowDocument,
+    thing::ThingModel,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    components::{Ago, Control, PageHead, PresenceBadge},
+    error::AppError,
+    format,
+    live::{self, loaded, part},
+    viewer::has_role,
+};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub device: Device,
+    pub model: ThingModel,
+    pub shadow: ShadowDocument,
+    pub controls: Vec<Control>,
+    pub has_reported: bool,
+    /// If there was one in the last hour.
+    pub last_refusal: Option<Rejection>,
+}
+
+#[server(prefix = "/ui", endpoint = "device")]
+pub async fn read_device(device: String) -> Result<Summary, AppError> {
+    use muster_model::{DeviceAddress, PageQuery, time::HOUR_MS};
+
+    let (platform, actor) = crate::server::signed_in()?;
+    let (address, newest) = (device.parse::<DeviceAddress>()?, PageQuery::first(1));
+    let (shadow, model) = (
+        platform.shadow(&actor, &address).await?,
+        platform.product(&actor, address.product_key()).await?,
+    );
+    let last_refusal = platform.rejections(&actor, &address, &newest).await?.items.pop();
+    Ok(Summary {
+        device: platform.device(&actor, &address).await?,
+        controls: Control::all_of(&platform, &actor, &address, &model, &shadow).await?,
+        has_reported: !shadow.reported.is_empty()
+            || !platform.events(&actor, &address, &newest).await?.items.is_empty(),
+        last_refusal: last_refusal
+            .filter(|refusal| platform.clock.now_ms() - refusal.received_at < HOUR_MS),
+        model,
+        shadow,
+    })
+}
+
+const TABS: [(&str, &str, Role); 6] = [
+    ("", "Readings", Role::Viewer),
+    ("shadow", "Shadow", Role::Viewer),
+    ("commands", "Commands", Role::Viewer),
+    ("events", "Events", Role::Viewer),
+    ("refusals", "Refusals", Role::Viewer),
+    ("settings", "Settings", Role::Operator),
+];
+
+#[component]
+pub fn DevicePage() -> impl IntoView {
+    let login = part(use_params_map(), |params| {
+        ["product", "name"].map(|key| params.get(key).unwrap_or_default()).join(".")
+    });
+    let tab = live::query("tab");
+    let body = move |summary: Memo<Summary>| {
+        let login = part(summary, |summary| summary.device.login());
+        let path = part(summary, |summary| {
+            format::device_path(&summary.device.product_key, &summary.device.name)
+        });
+        let link = move |(name, label, _): (&'static str, &'static str, Role)| {
+            let href = move || {
+                if name.is_empty() {
+                    path.get()
+                } else {
+                    format::with_query(&path.get(), "tab", name)
+                }
+            };
+            view! { <a href=href aria-current=move || (tab.get() == name).then_some("page")>{label}</a> }
+        };
+        let content = move || {
+            let (login, tab) = (login.get(), tab.get());
+            untrack(|| match tab.as_str() {
+                "shadow" => records::shadow(summary),
+                "commands" => commands::tab(login, summary),
+                "events" => records::events(login),
+                "refusals" => records::refusals(login),
+                "settings" if has_role(Role::Operator) => settings::tab(login, summary),
+                _ => readings::tab(login, summary),
+            })
+        };
+        let about = part(summary, |summary| (summary.device.clone(), summary.model.name.clone()));
+        view! {
+            <PageHead title=part(summary, |summary| summary.device.title().to_owned()) />
+            {move || facts(about.get())}
+            <nav class="tabs" aria-label="Device">{TABS.into_iter().filter(|(.., role)| has_role(*role)).map(link).collect_view()}</nav>
+            {content}
+        }
+    };
+    loaded(move || login.get(), read_device, body)
+}
+
+fn facts((device, product_name): (Device, String)) -> impl IntoView {
+    let via = device.via.clone().map(|via| view! { <span>"via " <a href=format::device_path(via.product_key(), via.name())>{via.name().to_owned()}</a></span> });
+    view! {
+        <p class="facts">
+            <PresenceBadge device=device.clone() />
+            <span>{device.last_seen.map_or_else(|| "Never seen".into_any(), |time_ms| view! { "Seen " <Ago time_ms /> }.into_any())}</span>
+            <a href=format::product_path(&device.product_key)>{product_name}</a>
+            <code>{device.login()}</code>
+            {device.gateway.then(|| view! { <span>"Gateway"</span> })}
+            {via}
+            {device.tags.iter().map(|tag| view! { <a class="tag" href=format::with_query("/devices", "search", tag)>{tag.clone()}</a> }).collect_view()}
+        </p>
+    }
+}

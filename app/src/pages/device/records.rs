@@ -1,0 +1,133 @@
+//! What is on record about a device: its shadow, events and refused input.
+
+use leptos::prelude::*;
+use muster_model::{
+    Json, Page,
+    fleet::{Event, Rejection},
+};
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::Summary;
+use crate::{
+    components::{Ago, Empty, Pager, Table, Toggle},
+    error::AppError,
+    format,
+    live::{self, loaded, part},
+};
+
+#[cfg(feature = "ssr")]
+pub const ROWS: usize = 25;
+
+#[server(prefix = "/ui", endpoint = "events")]
+async fn list_events(
+    device: String,
+    #[server(default)] cursor: String,
+) -> Result<Page<Event>, AppError> {
+    let (platform, actor) = crate::server::signed_in()?;
+    Ok(platform.events(&actor, &device.parse()?, &crate::server::page_of(cursor, ROWS)).await?)
+}
+
+#[server(prefix = "/ui", endpoint = "refusals")]
+async fn list_refusals(
+    device: String,
+    #[server(default)] cursor: String,
+) -> Result<Page<Rejection>, AppError> {
+    let (platform, actor) = crate::server::signed_in()?;
+    Ok(platform.rejections(&actor, &device.parse()?, &crate::server::page_of(cursor, ROWS)).await?)
+}
+
+/// A live, paged table of one device's records. `empty` is a title and what to do next.
+pub fn listing<T, F>(
+    login: String,
+    fetch: impl Fn(String, String) -> F + Copy + Send + Sync + 'static,
+    columns: &'static [&'static str],
+    row: fn(T) -> AnyView,
+    (title, advice): (&'static str, &'static str),
+) -> AnyView
+where
+    T: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static,
+    F: Future<Output = Result<Page<T>, AppError>> + Send + 'static,
+{
+    let cursor = live::query("cursor");
+    let body = move |page: Memo<Page<T>>| {
+        let rows = move || match page.get().items {
+            items if items.is_empty() => view! { <Empty title>{advice}</Empty> }.into_any(),
+            items => view! { <Table columns>{items.into_iter().map(row).collect_view()}</Table> }
+                .into_any(),
+        };
+        view! {
+            <div class="card flush">{rows}</div>
+            <Pager next=part(page, |page| page.next.clone()) />
+        }
+    };
+    loaded(move || (login.clone(), cursor.get()), move |(login, cursor)| fetch(login, cursor), body)
+}
+
+pub fn shadow(summary: Memo<Summary>) -> AnyView {
+    let text =
+        part(summary, |summary| serde_json::to_string_pretty(&summary.shadow).unwrap_or_default());
+    view! {
+        <p class="muted">"What the device last reported, what is desired of it, and the delta between the two."</p>
+        <pre class="card" tabindex="0">{text}</pre>
+    }
+    .into_any()
+}
+
+pub fn events(login: String) -> AnyView {
+    let row = |mut event: Event| {
+        let description = event.details.remove("description").as_ref().map(format::value);
+        let rest = (!event.details.is_empty())
+            .then(|| view! { <code class="below">{Json::from(event.details).to_string()}</code> });
+        view! {
+            <tr>
+                <td class="short"><strong>{event.kind}</strong></td>
+                <td class="wide">{description} {rest}</td>
+                <td class="short muted"><Ago time_ms=event.timestamp /></td>
+            </tr>
+        }
+        .into_any()
+    };
+    listing(
+        login,
+        list_events,
+        &["Type", "Details", "When"],
+        row,
+        ("No events", r#"A report can carry them, as "events": [{"type": "door_opened"}]."#),
+    )
+}
+
+pub fn refusals(login: String) -> AnyView {
+    let row = |refusal: Rejection| {
+        let (class, extent) = if refusal.partial {
+            ("badge warn", "Partly stored")
+        } else {
+            ("badge bad", "Refused")
+        };
+        let is_cut = (refusal.payload.len() as u64) < refusal.payload_bytes;
+        let cut = is_cut.then(|| {
+            format!(
+                "The start of {} bytes. The API has all of it, as rejection {}.",
+                format::count(refusal.payload_bytes),
+                refusal.id
+            )
+        });
+        view! {
+            <tr>
+                <td class="short"><span class=class>{extent}</span></td>
+                <td class="wide">
+                    {refusal.reason}
+                    <Toggle summary="What was sent"><pre>{refusal.payload}</pre><small>{cut}</small></Toggle>
+                </td>
+                <td class="short muted"><Ago time_ms=refusal.received_at /></td>
+            </tr>
+        }
+        .into_any()
+    };
+    listing(
+        login,
+        list_refusals,
+        &["Outcome", "Reason", "When"],
+        row,
+        ("Nothing has been refused", "Input that cannot be stored shows here, with the reason."),
+    )
+}

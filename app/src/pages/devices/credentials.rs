@@ -1,0 +1,59 @@
+use leptos::prelude::*;
+use muster_model::fleet::IssuedDevice;
+use serde::{Deserialize, Serialize};
+
+use crate::components::Copyable;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Credentials {
+    pub issued: IssuedDevice,
+    broker: String,
+    needs_signature: bool,
+    publish_line: String,
+}
+
+#[cfg(feature = "ssr")]
+impl Credentials {
+    /// Makes them the answer of the server function that is running.
+    pub fn show(
+        issued: IssuedDevice,
+        model: &muster_model::thing::ThingModel,
+    ) -> Result<Self, muster_model::Problem> {
+        use axum::http::{header, uri::Authority};
+
+        use crate::server::{Visit, request_header, show_once};
+
+        let mqtt = Visit::current()?.site.mqtt;
+        let visited = request_header(header::HOST).and_then(|host| host.parse::<Authority>().ok());
+        let host = match visited.filter(|_| mqtt.ip().is_unspecified()) {
+            Some(visited) => visited.host().trim_matches(['[', ']']).to_owned(),
+            None => mqtt.ip().to_string(),
+        };
+        let publish_line = super::shell_line::mosquitto_pub(&issued, model, &host, mqtt.port())?;
+        let back = crate::format::device_path(&issued.device.product_key, &issued.device.name);
+        let credentials = Self {
+            issued,
+            broker: format!("{host}, port {}", mqtt.port()),
+            needs_signature: model.require_signature,
+            publish_line,
+        };
+        show_once(
+            "Device credentials",
+            back,
+            || view! { <CredentialsView credentials=credentials.clone() /> },
+        );
+        Ok(credentials)
+    }
+}
+
+#[component]
+pub fn CredentialsView(credentials: Credentials) -> impl IntoView {
+    let Credentials { issued, broker, needs_signature, publish_line } = credentials;
+    view! {
+        <p>"Save these now: they are not shown again. The broker is at " {broker} "."</p>
+        <Copyable label="Username and client id" text=issued.username />
+        {(!needs_signature).then(|| view! { <Copyable label="Password" text=issued.password /> })}
+        <Copyable label="Secret, for signed passwords" text=issued.secret />
+        <Copyable label="Send a report from a terminal" text=publish_line />
+    }
+}

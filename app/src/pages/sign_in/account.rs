@@ -1,0 +1,46 @@
+use leptos::prelude::*;
+
+use super::{NewPassword, start_over_at};
+use crate::{
+    components::{Field, PageHead, on_success, outcome, submit},
+    error::AppError,
+    viewer::Viewer,
+};
+
+#[server(prefix = "/ui", endpoint = "sign-out")]
+async fn sign_out() -> Result<String, AppError> {
+    crate::server::Visit::current()?.close_session().await?;
+    Ok(crate::server::continue_at("/login".into()))
+}
+
+#[server(prefix = "/ui", endpoint = "change-password")]
+async fn change_password(current: String, password: String) -> Result<(), AppError> {
+    let ((platform, actor), visit) =
+        (crate::server::signed_in()?, crate::server::Visit::current()?);
+    Ok(visit
+        .open_session(platform.people.change_password(&actor, current, password, visit.peer).await?)
+        .await?)
+}
+
+#[component]
+pub fn AccountPage() -> impl IntoView {
+    let (leave, change) = (ServerAction::<SignOut>::new(), ServerAction::<ChangePassword>::new());
+    on_success(leave, start_over_at);
+    view! {
+        <PageHead title="Your account">
+            <ActionForm action=leave>{submit(leave, "", "Sign out")}</ActionForm>
+        </PageHead>
+        <p class="muted">{use_context::<Viewer>().map(|viewer| format!("Signed in as {}, with the {} role.", viewer.name, viewer.role.name()))}</p>
+        {move || leave.value().get().and_then(Result::err).map(|error| view! { <p class="notice bad" role="alert">{error.sentence()}</p> })}
+        <ActionForm action=change attr:class="card stack narrow">
+            <h2>"Change your password"</h2>
+            <Field label="Current password">
+                <input name="current" type="password" required autocomplete="current-password" />
+            </Field>
+            <NewPassword label="New password" />
+            {outcome(change, "Changed. Your other sessions have ended.")}
+            <div class="actions">{submit(change, "primary", "Change password")}</div>
+        </ActionForm>
+    }
+    .into_any()
+}

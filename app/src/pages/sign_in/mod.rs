@@ -1,0 +1,141 @@
+//! Setting up, signing in, and one's own account.
+
+mod account;
+
+pub use account::AccountPage;
+use leptos::prelude::*;
+use leptos_meta::Title;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    components::{Brand, Field, on_success, outcome, submit},
+    error::AppError,
+    live::{self, loaded},
+};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Entrance {
+    NeedsSetup,
+    /// With a demo's username and password.
+    Open(Option<(String, String)>),
+}
+
+#[server(prefix = "/ui", endpoint = "entrance")]
+async fn read_entrance() -> Result<Entrance, AppError> {
+    let visit = crate::server::Visit::current()?;
+    Ok(if visit.platform.people.needs_setup().await? {
+        Entrance::NeedsSetup
+    } else {
+        Entrance::Open(visit.site.demo_sign_in.clone())
+    })
+}
+
+#[server(prefix = "/ui", endpoint = "sign-in")]
+async fn sign_in(
+    username: String,
+    password: String,
+    #[server(default)] next: String,
+) -> Result<String, AppError> {
+    let visit = crate::server::Visit::current()?;
+    visit
+        .open_session(visit.platform.people.sign_in(&username, password, visit.peer).await?)
+        .await?;
+    // Browsers read "//host" and "/\host" as another site.
+    let is_here = next.starts_with('/')
+        && !next.starts_with("//")
+        && next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
+    Ok(crate::server::continue_at(if is_here { next } else { "/".into() }))
+}
+
+#[server(prefix = "/ui", endpoint = "check-setup-link")]
+async fn check_setup_link(#[server(default)] token: String) -> Result<bool, AppError> {
+    crate::server::Visit::current()?.platform.people.check_setup_token(&token).await?;
+    Ok(true)
+}
+
+#[server(prefix = "/ui", endpoint = "set-up")]
+async fn set_up(token: String, username: String, password: String) -> Result<String, AppError> {
+    let visit = crate::server::Visit::current()?;
+    visit.open_session(visit.platform.people.set_up(&token, &username, password).await?).await?;
+    Ok(crate::server::continue_at("/".into()))
+}
+
+/// Loads the page anew, because who is looking has changed.
+fn start_over_at(path: String) {
+    let _ = window().location().set_href(&path);
+}
+
+#[component]
+pub fn SignInPage() -> impl IntoView {
+    let (action, next) = (ServerAction::<SignIn>::new(), live::query("next"));
+    on_success(action, start_over_at);
+    let form = move |entrance: Memo<Entrance>| {
+        let Entrance::Open(demo) = entrance.get() else {
+            return view! { <p class="notice">"Muster has no admin yet. Open the set-up link that it printed when it started."</p> }.into_any();
+        };
+        let is_demo = demo.is_some();
+        let (username, password) = demo.unzip();
+        view! {
+            <ActionForm action attr:class="card stack">
+                {is_demo.then(|| view! { <p class="notice">"This is a demo, so its sign-in is filled in. Nothing here is kept."</p> })}
+                <input type="hidden" name="next" value=next />
+                <Field label="Username">
+                    <input name="username" required autofocus autocomplete="username" autocapitalize="none" value=username />
+                </Field>
+                <Field label="Password">
+                    <input name="password" type="password" required autocomplete="current-password" value=password />
+                </Field>
+                {outcome(action, "")}
+                {submit(action, "primary", "Sign in")}
+            </ActionForm>
+        }
+        .into_any()
+    };
+    view! {
+        <Title text="Sign in" />
+        <main class="entrance">
+            <Brand />
+            <h1>"Sign in"</h1>
+            {loaded(|| (), |()| read_entrance(), form)}
+        </main>
+    }
+    .into_any()
+}
+
+#[component]
+pub fn SetupPage() -> impl IntoView {
+    let (action, token) = (ServerAction::<SetUp>::new(), live::query("token"));
+    on_success(action, start_over_at);
+    let form = move |_: Memo<bool>| {
+        view! {
+            <ActionForm action attr:class="card stack">
+                <p>"Make the first admin. You can add other people afterwards."</p>
+                <input type="hidden" name="token" value=token />
+                <Field label="Username">
+                    <input name="username" required autofocus autocomplete="username" autocapitalize="none" />
+                </Field>
+                <NewPassword label="Password" />
+                {submit(action, "primary", "Create admin")}
+                {move || action.value().get().and_then(Result::err).map(|error| view! { <p class="notice bad" role="alert">{error.sentence()}</p> })}
+            </ActionForm>
+        }
+    };
+    view! {
+        <Title text="Set up" />
+        <main class="entrance">
+            <Brand />
+            <h1>"Set up Muster"</h1>
+            {loaded(move || token.get(), check_setup_link, form)}
+        </main>
+    }
+    .into_any()
+}
+
+#[component]
+pub fn NewPassword(label: &'static str) -> impl IntoView {
+    view! {
+        <Field label hint="At least 10 characters.">
+            <input name="password" type="password" required minlength=muster_model::limits::SHORTEST_PASSWORD_CHARS autocomplete="new-password" />
+        </Field>
+    }
+}

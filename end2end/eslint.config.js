@@ -1,0 +1,8 @@
+import { defineConfig } from "eslint/config";
+import typescript from "typescript-eslint";
+
+export default defineConfig({
+  files: ["**/*.ts"],
+  extends: [typescript.configs.recommendedTypeChecked],
+  languageOptions: { parserOptions: { projectService: true } },
+});

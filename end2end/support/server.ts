@@ -1,0 +1,48 @@
+import { type ChildProcess, execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+
+const BINARY = process.env.MUSTER_BINARY ?? "../target/debug/muster";
+
+/** The real binary, on free ports and with a folder of its own. */
+export class Server {
+  url = "";
+  mqttPort = "0";
+  setupLink = "";
+  readonly #folder = mkdtempSync(join(tmpdir(), "muster-test-"));
+  #process?: ChildProcess;
+  #key?: string;
+
+  /** A second start takes the same ports. */
+  async start(flags: string[] = []): Promise<void> {
+    const http = this.url ? new URL(this.url).port : "0";
+    const serve = ["serve", "--data", this.#folder, "--http", http, "--mqtt", this.mqttPort, "--log-level", "warn"];
+    const child = spawn(BINARY, [...serve, ...flags], { stdio: ["ignore", "pipe", "inherit"] });
+    this.#process = child;
+    const [printed] = (await once(child.stdout, "data")) as [Buffer];
+    const find = (pattern: RegExp): string => pattern.exec(printed.toString())?.[1] ?? "";
+    this.url = find(/Web app +(\S+)/);
+    this.mqttPort = find(/mqtt:\S+:(\d+)/);
+    this.setupLink = find(/(\S+token=\S+)/);
+  }
+
+  async stop(): Promise<void> {
+    if (this.#process?.kill()) await once(this.#process, "exit");
+  }
+
+  async remove(): Promise<void> {
+    await this.stop();
+    rmSync(this.#folder, { recursive: true });
+  }
+
+  async post<T>(path: string, body: object): Promise<T> {
+    const create = ["key", "create", "--data", this.#folder, "--name", "test", "--role", "admin"];
+    this.#key ??= execFileSync(BINARY, create, { encoding: "utf8" }).trim();
+    const headers = { authorization: `Bearer ${this.#key}` };
+    const response = await fetch(`${this.url}/api/v1${path}`, { method: "POST", headers, body: JSON.stringify(body) });
+    if (!response.ok) throw new Error(await response.text());
+    return (await response.json()) as T;
+  }
+}

@@ -1,0 +1,101 @@
+//! The REST API. Each handler is a thin caller of one use case, and describes itself to OpenAPI.
+
+mod commands;
+mod devices;
+mod extract;
+mod people;
+mod products;
+mod records;
+mod reports;
+
+use axum::{
+    Json, Router,
+    extract::OriginalUri,
+    routing::{any, get},
+};
+use muster_model::{Problem, ProblemKind};
+use utoipa::{
+    OpenApi,
+    openapi::{
+        Content, Ref, ResponseBuilder,
+        security::{Http, HttpAuthScheme, SecurityScheme},
+    },
+};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use crate::http::{Context, ProblemDocument};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Muster", version = "1", description = "Times are Unix milliseconds."),
+    security(("key" = [])),
+    components(schemas(ProblemDocument, muster_model::fleet::DeviceStatus, muster_model::history::Aggregate))
+)]
+struct Description;
+
+pub fn router() -> Router<Context> {
+    let v1 = OpenApiRouter::new()
+        .routes(routes!(products::create_product, products::list_products))
+        .routes(routes!(
+            products::read_product,
+            products::replace_product,
+            products::delete_product
+        ))
+        .routes(routes!(devices::create_device, devices::list_product_devices))
+        .routes(routes!(devices::list_devices))
+        .routes(routes!(devices::read_device, devices::update_device, devices::delete_device))
+        .routes(routes!(devices::rotate_credentials))
+        .routes(routes!(devices::read_overview))
+        .routes(routes!(commands::read_shadow, commands::patch_shadow))
+        .routes(routes!(commands::call_method, commands::list_commands))
+        .routes(routes!(commands::read_command))
+        .routes(routes!(reports::report))
+        .routes(routes!(records::read_history))
+        .routes(routes!(records::list_events))
+        .routes(routes!(records::list_rejections))
+        .routes(routes!(records::read_rejected_payload))
+        .routes(routes!(records::list_streams))
+        .routes(routes!(people::create_user, people::list_users))
+        .routes(routes!(people::update_user, people::delete_user))
+        .routes(routes!(people::create_key, people::list_keys))
+        .routes(routes!(people::delete_key));
+    let (router, description) =
+        OpenApiRouter::with_openapi(Description::openapi()).nest("/api/v1", v1).split_for_parts();
+    let description = Json(completed(description));
+    router
+        .route("/api/v1/openapi.json", get(async move || description.clone()))
+        .route(
+            "/api/{*unknown}",
+            any(async |OriginalUri(uri): OriginalUri| {
+                ProblemDocument::from(Problem::not_found("route", uri.path()))
+            }),
+        )
+        .method_not_allowed_fallback(async || {
+            ProblemDocument::from(
+                ProblemKind::MethodNotAllowed.because("this route does not take that method"),
+            )
+        })
+}
+
+/// Adds what every operation shares.
+fn completed(mut description: utoipa::openapi::OpenApi) -> utoipa::openapi::OpenApi {
+    let components = description.components.get_or_insert_default();
+    components.add_security_scheme("key", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+    components
+        .add_security_scheme("device", SecurityScheme::Http(Http::new(HttpAuthScheme::Basic)));
+    let content = Content::new(Some(Ref::from_schema_name("ProblemDocument")));
+    let problem = ResponseBuilder::new()
+        .description("Why it failed")
+        .content("application/problem+json", content)
+        .build();
+    for path in description.paths.paths.values_mut() {
+        for operation in
+            [&mut path.get, &mut path.post, &mut path.put, &mut path.patch, &mut path.delete]
+                .into_iter()
+                .flatten()
+        {
+            operation.responses.responses.insert("default".into(), problem.clone().into());
+        }
+    }
+    description
+}

@@ -1,0 +1,146 @@
+use std::{
+    io::{self, IsTerminal, Write},
+    path::PathBuf,
+};
+
+use anyhow::{Context, Result};
+use clap::{Args, Parser, Subcommand};
+use muster_model::people::{NewApiKey, Role};
+use muster_platform::{Actor, Clock, DataFolder, People};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+use crate::{Options, Server, config::LogFormat};
+
+/// A self-hosted IoT platform that accounts for every record
+#[derive(Parser)]
+#[command(name = "muster", version)]
+struct Cli {
+    /// A TOML file with a key for each flag
+    #[arg(long, global = true, env = "MUSTER_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the server
+    Serve(Box<Options>),
+    /// Manage API keys
+    #[command(subcommand)]
+    Key(KeyCommand),
+    /// Manage users
+    #[command(subcommand)]
+    User(UserCommand),
+}
+
+#[derive(Subcommand)]
+enum KeyCommand {
+    /// Make an API key, and print it
+    Create {
+        #[command(flatten)]
+        folder: Folder,
+        /// What will use it
+        #[arg(long, env = "MUSTER_NAME")]
+        name: String,
+        /// admin, operator or viewer
+        #[arg(long, env = "MUSTER_ROLE")]
+        role: Role,
+    },
+}
+
+#[derive(Subcommand)]
+enum UserCommand {
+    /// Give a user a new random password, and print it
+    ResetPassword {
+        #[command(flatten)]
+        folder: Folder,
+        username: String,
+    },
+}
+
+#[derive(Args)]
+struct Folder {
+    /// The folder that holds all data [default: data]
+    #[arg(long, env = "MUSTER_DATA", value_name = "DIR")]
+    data: Option<PathBuf>,
+}
+
+pub async fn run_command_line() -> Result<()> {
+    let Cli { config, command } = Cli::parse();
+    let path_of = |Folder { data }| {
+        anyhow::Ok(
+            Options { data, ..Options::default() }
+                .over_file(config.as_deref())?
+                .data_path()
+                .to_owned(),
+        )
+    };
+    let actor = Actor::local("command line");
+    match command {
+        Command::Serve(options) => serve(options.over_file(config.as_deref())?).await,
+        Command::Key(KeyCommand::Create { folder, name, role }) => {
+            let create = async |people: &People| {
+                Ok(people.create_key(&actor, NewApiKey { name, role }).await?.key)
+            };
+            print_secret(DataFolder::open(&path_of(folder)?)?, create).await
+        }
+        Command::User(UserCommand::ResetPassword { folder, username }) => {
+            let reset =
+                async |people: &People| Ok(people.reset_password(&actor, &username).await?);
+            print_secret(DataFolder::open_existing(&path_of(folder)?)?, reset).await
+        }
+    }
+}
+
+async fn print_secret(
+    folder: DataFolder,
+    make: impl AsyncFnOnce(&People) -> Result<String>,
+) -> Result<()> {
+    let people = People::new(folder.database().await?, Clock::default());
+    let secret = make(&people).await;
+    people.close().await;
+    Ok(writeln!(io::stdout(), "{}", secret?)?)
+}
+
+async fn serve(options: Options) -> Result<()> {
+    start_logging(&options)?;
+    // Each device takes a descriptor, and the usual soft limit is 1,024.
+    let open_files = rlimit::increase_nofile_limit(u64::MAX)?;
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let server = Server::start(&options, Clock::default()).await?;
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), http = %server.http, mqtt = %server.mqtt[0].1, open_files, "started");
+    // Not in the log, because it may hold the set-up link. A closed stdout is no reason to stop.
+    let _ = io::stdout().write_all(server.greeting.as_bytes());
+    tokio::select! {
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
+    }
+    tracing::info!("stopping");
+    server.stop().await?;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+fn start_logging(options: &Options) -> Result<()> {
+    let level = options.log_level.as_deref().unwrap_or("info");
+    let level: LevelFilter = level
+        .parse()
+        .ok()
+        .with_context(|| format!("--log-level is {level:?}: use error, warn, info or debug"))?;
+    // Libraries may log whole packets and queries, and with them passwords.
+    let targets = Targets::new()
+        .with_target("muster", level)
+        .with_target("tower_sessions", level.min(LevelFilter::ERROR));
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal());
+    let lines = match options.log_format {
+        Some(LogFormat::Json) => lines.json().flatten_event(true).boxed(),
+        Some(LogFormat::Text) | None => lines.with_target(false).boxed(),
+    };
+    Ok(tracing_subscriber::registry().with(lines).with(targets).try_init()?)
+}

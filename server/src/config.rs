@@ -1,0 +1,171 @@
+//! Settings. A flag wins over its variable, and that over the file.
+
+use std::{
+    fs,
+    net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
+    num::NonZeroU32,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+use axum::http::Uri;
+use clap::{Args, ValueEnum, builder::BoolishValueParser};
+use muster_broker::{Certificate, Transport};
+use muster_platform::Settings;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default, Args, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Options {
+    /// The folder that holds all data [default: data]
+    #[arg(long, env = "MUSTER_DATA", value_name = "DIR")]
+    pub data: Option<PathBuf>,
+    /// Where the web app and the API listen [default: 127.0.0.1:8080]
+    #[arg(long, env = "MUSTER_HTTP", value_name = "ADDR")]
+    pub http: Option<String>,
+    /// Where devices connect [default: 127.0.0.1:1883]
+    #[arg(long, env = "MUSTER_MQTT", value_name = "ADDR")]
+    pub mqtt: Option<String>,
+    /// Also accept MQTT over TLS here
+    #[arg(long, env = "MUSTER_MQTT_TLS", value_name = "ADDR")]
+    pub mqtt_tls: Option<String>,
+    /// Also accept MQTT over WebSocket here
+    #[arg(long, env = "MUSTER_MQTT_WS", value_name = "ADDR")]
+    pub mqtt_ws: Option<String>,
+    /// Also accept MQTT over secure WebSocket here
+    #[arg(long, env = "MUSTER_MQTT_WSS", value_name = "ADDR")]
+    pub mqtt_wss: Option<String>,
+    /// Serve HTTPS in place of HTTP
+    #[arg(long, env = "MUSTER_HTTPS", num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new(), value_name = "BOOL")]
+    pub https: Option<bool>,
+    /// The certificate chain for HTTPS and MQTT, as PEM
+    #[arg(long, env = "MUSTER_TLS_CERT", value_name = "FILE")]
+    pub tls_cert: Option<PathBuf>,
+    /// Its private key, as PEM
+    #[arg(long, env = "MUSTER_TLS_KEY", value_name = "FILE")]
+    pub tls_key: Option<PathBuf>,
+    /// The address that browsers use, when a proxy stands in front
+    #[arg(long, env = "MUSTER_PUBLIC_URL", value_name = "URL")]
+    pub public_url: Option<String>,
+    /// How long history, events and commands are kept [default: 30]
+    #[arg(long, env = "MUSTER_RETENTION_DAYS", value_name = "DAYS")]
+    pub retention_days: Option<NonZeroU32>,
+    /// The size of the journal at which ingest stops acknowledging [default: 1024]
+    #[arg(long, env = "MUSTER_JOURNAL_QUOTA_MIB", value_name = "MIB")]
+    pub journal_quota_mib: Option<NonZeroU32>,
+    /// How much refused input is kept [default: 64]
+    #[arg(long, env = "MUSTER_REJECTION_QUOTA_MIB", value_name = "MIB")]
+    pub rejection_quota_mib: Option<NonZeroU32>,
+    /// [default: text]
+    #[arg(long, env = "MUSTER_LOG_FORMAT")]
+    pub log_format: Option<LogFormat>,
+    /// error, warn, info or debug [default: info]
+    #[arg(long, env = "MUSTER_LOG_LEVEL", value_name = "LEVEL")]
+    pub log_level: Option<String>,
+    /// Run a small simulated fleet, in a temporary folder unless --data names an unused one
+    #[arg(long, env = "MUSTER_DEMO", num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new(), value_name = "BOOL")]
+    pub demo: Option<bool>,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+impl Options {
+    /// Fills what is not set from a TOML file.
+    pub(crate) fn over_file(self, path: Option<&Path>) -> Result<Self> {
+        let Some(path) = path else { return Ok(self) };
+        let merged = || -> Result<Self> {
+            let file: toml::Table = fs::read_to_string(path)?.parse()?;
+            let mut table: toml::Table =
+                file.into_iter().map(|(key, value)| (key.replace('_', "-"), value)).collect();
+            table.extend(toml::Table::try_from(&self)?);
+            Ok(table.try_into()?)
+        };
+        merged().with_context(|| format!("the settings file {}", path.display()))
+    }
+
+    pub(crate) fn data_path(&self) -> &Path {
+        self.data.as_deref().unwrap_or(Path::new("data"))
+    }
+
+    pub(crate) fn platform_settings(&self) -> Settings {
+        let mib = |given: Option<NonZeroU32>, default| {
+            u64::from(given.map_or(default, NonZeroU32::get)) << 20
+        };
+        Settings {
+            retention_days: self.retention_days.map_or(30, NonZeroU32::get),
+            journal_quota_bytes: mib(self.journal_quota_mib, 1024),
+            rejection_quota_bytes: mib(self.rejection_quota_mib, 64),
+        }
+    }
+
+    pub(crate) fn http_address(&self) -> Result<SocketAddr> {
+        address("http", self.http.as_deref().unwrap_or("8080"))
+    }
+
+    /// Plain MQTT comes first.
+    pub(crate) fn mqtt_addresses(&self) -> Result<Vec<(Transport, SocketAddr)>> {
+        let wanted = [
+            (Transport::Tcp, "mqtt", self.mqtt.as_deref().or(Some("1883"))),
+            (Transport::Tls, "mqtt-tls", self.mqtt_tls.as_deref()),
+            (Transport::WebSocket, "mqtt-ws", self.mqtt_ws.as_deref()),
+            (Transport::SecureWebSocket, "mqtt-wss", self.mqtt_wss.as_deref()),
+        ];
+        wanted
+            .into_iter()
+            .filter_map(|(transport, flag, text)| {
+                Some(address(flag, text?).map(|address| (transport, address)))
+            })
+            .collect()
+    }
+
+    pub(crate) fn certificate(&self) -> Result<Option<Certificate>> {
+        let is_needed =
+            self.https == Some(true) || self.mqtt_tls.is_some() || self.mqtt_wss.is_some();
+        match (&self.tls_cert, &self.tls_key, is_needed) {
+            (None, None, false) => Ok(None),
+            (Some(chain), Some(key), true) => {
+                for path in [chain, key] {
+                    fs::File::open(path)
+                        .with_context(|| format!("cannot read {}", path.display()))?;
+                }
+                Ok(Some(Certificate { chain: chain.clone(), key: key.clone() }))
+            }
+            (_, _, true) => {
+                bail!("--https, --mqtt-tls and --mqtt-wss need both --tls-cert and --tls-key")
+            }
+            (_, _, false) => {
+                bail!("nothing would use the certificate: add --https, --mqtt-tls or --mqtt-wss")
+            }
+        }
+    }
+
+    /// As a browser writes it in `Origin`.
+    pub(crate) fn public_origin(&self) -> Result<Option<String>> {
+        let Some(url) = &self.public_url else { return Ok(None) };
+        let uri = url.to_ascii_lowercase().parse::<Uri>().ok().filter(|uri| uri.path() == "/");
+        match uri.as_ref().and_then(|uri| Some((uri.scheme_str()?, uri.host()?, uri.port_u16()))) {
+            Some(
+                (scheme @ "http", host, None | Some(80))
+                | (scheme @ "https", host, None | Some(443)),
+            ) => Ok(Some(format!("{scheme}://{host}"))),
+            Some((scheme @ ("http" | "https"), host, Some(port))) => {
+                Ok(Some(format!("{scheme}://{host}:{port}")))
+            }
+            _ => bail!("--public-url must be like https://muster.example.org, with no path"),
+        }
+    }
+}
+
+/// A port alone means loopback.
+fn address(flag: &str, text: &str) -> Result<SocketAddr> {
+    let port = text.parse().ok().map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
+    let resolved = || text.to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6);
+    port.or_else(resolved).with_context(|| {
+        format!("--{flag} is {text:?}: use a port, or an address such as 0.0.0.0:8080")
+    })
+}

@@ -1,0 +1,98 @@
+//! `--demo`: a small fleet whose devices are MQTT clients like any other.
+
+mod client;
+mod fleet;
+
+use std::{fs, net::SocketAddr, path::Path};
+
+use anyhow::{Result, ensure};
+use muster_model::{
+    DeviceAddress, ProblemKind,
+    fleet::{IssuedDevice, NewDevice},
+    people::{NewUser, Role},
+    time::DAY_MS,
+};
+use muster_platform::{Actor, Platform};
+use rand::distr::{Alphanumeric, SampleString};
+use tokio_util::sync::CancellationToken;
+
+use self::fleet::Member;
+
+const USERNAME: &str = "demo";
+
+/// A demo takes only a folder with no fleet and no users, and marks it so that no real server does.
+pub async fn keep_apart(platform: &Platform, folder: &Path, is_demo: bool) -> Result<()> {
+    let (marker, name) = (folder.join("DEMO"), folder.display());
+    if marker.exists() {
+        ensure!(is_demo, "{name} holds a demo: add --demo, or choose another folder");
+    } else if is_demo {
+        let is_unused = platform.overview(&Actor::local(USERNAME)).await?.products == 0
+            && platform.people.needs_setup().await?;
+        ensure!(
+            is_unused,
+            "{name} holds real data, which a demo must not mix with: leave out --data"
+        );
+        fs::write(marker, "")?;
+    }
+    Ok(())
+}
+
+/// Returns the demo's username and password.
+pub async fn start(
+    platform: &Platform,
+    broker: SocketAddr,
+    stopping: &CancellationToken,
+) -> Result<(String, String)> {
+    let actor = Actor::local(USERNAME);
+    for model in fleet::products()? {
+        if platform.product(&actor, &model.key).await.is_err() {
+            platform.create_product(&actor, model).await?;
+        }
+    }
+    for member in fleet::MEMBERS {
+        let address = DeviceAddress::new(member.kind.product_key(), member.name)?;
+        let issued = enrol(platform, &actor, &address, &member).await?;
+        let last_report_ms = platform.shadow(&actor, &address).await?.timestamp;
+        let since_ms = last_report_ms.unwrap_or(0).max(platform.clock.now_ms() - DAY_MS);
+        let running =
+            client::run(member, address, issued, broker, platform.clock.clone(), since_ms);
+        tokio::spawn(stopping.clone().run_until_cancelled_owned(running));
+    }
+    let password = match platform.people.reset_password(&actor, USERNAME).await {
+        Err(problem) if problem.kind == ProblemKind::NotFound => {
+            let password = Alphanumeric.sample_string(&mut rand::rng(), 20);
+            platform
+                .people
+                .create_user(
+                    &actor,
+                    NewUser {
+                        username: USERNAME.into(),
+                        password: password.clone(),
+                        role: Role::Admin,
+                    },
+                )
+                .await?;
+            password
+        }
+        reset => reset?,
+    };
+    Ok((USERNAME.into(), password))
+}
+
+async fn enrol(
+    platform: &Platform,
+    actor: &Actor,
+    address: &DeviceAddress,
+    member: &Member,
+) -> Result<IssuedDevice> {
+    if platform.device(actor, address).await.is_ok() {
+        return Ok(platform.rotate_credentials(actor, address).await?);
+    }
+    let new = NewDevice {
+        name: member.name.into(),
+        label: Some(member.label.into()),
+        tags: Some(vec![member.tag.into()]),
+        ..NewDevice::default()
+    };
+    Ok(platform.create_device(actor, address.product_key(), new).await?)
+}

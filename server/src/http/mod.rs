@@ -1,0 +1,60 @@
+//! Every route, and what stands in front of them.
+
+pub mod assets;
+mod guards;
+mod health;
+mod live;
+mod problem;
+
+use std::sync::Arc;
+
+use axum::{
+    Router, middleware,
+    routing::{get, post},
+};
+use muster_app::server::{self as app, Site};
+use muster_platform::Platform;
+pub use problem::{Answer, ProblemDocument};
+use tokio_util::sync::CancellationToken;
+use tower_sessions::{
+    Expiry, SessionManagerLayer,
+    cookie::{SameSite, time::Duration},
+};
+
+use crate::api;
+
+const SESSION_DAYS: i64 = 30;
+
+#[derive(Clone)]
+pub struct Context {
+    pub platform: Arc<Platform>,
+    pub site: Arc<Site>,
+    pub public_origin: Option<String>,
+    pub stopping: CancellationToken,
+}
+
+pub fn router(context: Context, is_https: bool) -> Router {
+    let sessions = SessionManagerLayer::new(context.platform.people.sessions())
+        .with_name("muster_session")
+        .with_secure(is_https)
+        .with_same_site(SameSite::Lax)
+        .with_expiry(Expiry::OnInactivity(Duration::days(SESSION_DAYS)));
+    let web_app = app::server_function_paths()
+        .fold(Router::new(), |router, path| router.route(path, post(app::server_function)))
+        .route("/ui/live", get(live::signals))
+        .route("/", get(app::page))
+        .route("/{*page}", get(app::page))
+        .layer(middleware::from_fn_with_state(context.clone(), guards::begin_visit))
+        .layer(sessions);
+    Router::new()
+        .route("/healthz", get(health::alive))
+        .route("/readyz", get(health::ready))
+        .route("/metrics", get(health::metrics))
+        .route("/assets/{build}/{name}", get(assets::serve))
+        .merge(api::router())
+        .merge(web_app)
+        .layer(middleware::from_fn(guards::finish_writes))
+        .layer(middleware::from_fn_with_state(context.clone(), guards::check_origin))
+        .layer(middleware::map_response(guards::add_safety_headers))
+        .with_state(context)
+}

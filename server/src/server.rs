@@ -1,0 +1,155 @@
+//! Puts the parts together, and takes them apart in an order that loses nothing.
+
+use std::{
+    fmt::Write,
+    net::{Ipv4Addr, SocketAddr, TcpListener},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use axum_server::{
+    Handle,
+    accept::NoDelayAcceptor,
+    tls_rustls::{RustlsAcceptor, RustlsConfig},
+};
+use muster_app::server::Site;
+use muster_broker::{Listeners, Transport};
+use muster_platform::{Clock, DataFolder, Platform};
+use tempfile::TempDir;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Options, demo,
+    http::{self, Context as HttpContext, assets},
+};
+
+const LAST_REQUESTS: Duration = Duration::from_secs(5);
+
+pub struct Server {
+    pub platform: Arc<Platform>,
+    pub http: SocketAddr,
+    /// Plain MQTT comes first.
+    pub mqtt: Vec<(Transport, SocketAddr)>,
+    /// What to tell the person who started it.
+    pub greeting: String,
+    stopping: CancellationToken,
+    web: (Handle<SocketAddr>, JoinHandle<std::io::Result<()>>),
+    _temporary_folder: Option<TempDir>,
+}
+
+impl Server {
+    pub async fn start(options: &Options, clock: Clock) -> Result<Self> {
+        let (certificate, public_origin) = (options.certificate()?, options.public_origin()?);
+        let (http_address, mqtt_addresses) = (options.http_address()?, options.mqtt_addresses()?);
+        let tls = match certificate.as_ref().filter(|_| options.https == Some(true)) {
+            Some(files) => Some(
+                RustlsConfig::from_pem_file(&files.chain, &files.key)
+                    .await
+                    .context("the certificate or its key cannot be used")?,
+            ),
+            None => None,
+        };
+        let is_demo = options.demo == Some(true);
+        let temporary_folder = (is_demo && options.data.is_none())
+            .then(|| TempDir::with_prefix("muster-demo-"))
+            .transpose()?;
+        let path = temporary_folder.as_ref().map_or(options.data_path(), TempDir::path);
+        let folder = DataFolder::open(path)?.lock()?;
+
+        let listener = TcpListener::bind(http_address).with_context(|| {
+            format!("cannot listen on {http_address}; choose another address with --http")
+        })?;
+        listener.set_nonblocking(true)?;
+        let http = listener.local_addr()?;
+        let mut listeners = Listeners::default();
+        let bind = |(transport, address)| {
+            Ok((transport, listeners.bind(transport, address, certificate.as_ref())?))
+        };
+        let mqtt: Vec<_> = mqtt_addresses.into_iter().map(bind).collect::<Result<_>>()?;
+
+        let platform = Platform::open(folder, options.platform_settings(), clock).await?;
+        if let Err(mixed) = demo::keep_apart(&platform, path, is_demo).await {
+            platform.stop().await?;
+            return Err(mixed);
+        }
+        platform.accept_devices(listeners).await;
+        let stopping = CancellationToken::new();
+        let demo_sign_in = if is_demo {
+            Some(demo::start(&platform, reachable(mqtt[0].1), &stopping).await?)
+        } else {
+            None
+        };
+
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        let url =
+            public_origin.clone().unwrap_or_else(|| format!("{scheme}://{}", reachable(http)));
+        let greeting =
+            greeting(&url, &mqtt, platform.people.new_setup_token().await?, demo_sign_in.as_ref())?;
+        let site = Arc::new(Site {
+            assets: assets::PREFIX,
+            has_wasm: assets::has_wasm(),
+            mqtt: mqtt[0].1,
+            demo_sign_in,
+        });
+        let context = HttpContext {
+            platform: platform.clone(),
+            site,
+            public_origin,
+            stopping: stopping.clone(),
+        };
+        let service = http::router(context, url.starts_with("https"))
+            .into_make_service_with_connect_info::<SocketAddr>();
+        let handle = Handle::new();
+        let server = axum_server::from_tcp(listener)?.handle(handle.clone());
+        let serving = match tls {
+            Some(tls) => tokio::spawn(
+                server.acceptor(RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor)).serve(service),
+            ),
+            None => tokio::spawn(server.acceptor(NoDelayAcceptor).serve(service)),
+        };
+        Ok(Self {
+            platform,
+            http,
+            mqtt,
+            greeting,
+            stopping,
+            web: (handle, serving),
+            _temporary_folder: temporary_folder,
+        })
+    }
+
+    pub async fn stop(self) -> Result<()> {
+        self.stopping.cancel();
+        let (handle, serving) = self.web;
+        handle.graceful_shutdown(Some(LAST_REQUESTS));
+        let served = serving.await;
+        self.platform.stop().await?;
+        Ok(served??)
+    }
+}
+
+/// An address that a client on this machine can connect to.
+fn reachable(bound: SocketAddr) -> SocketAddr {
+    if bound.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, bound.port()).into() } else { bound }
+}
+
+fn greeting(
+    url: &str,
+    mqtt: &[(Transport, SocketAddr)],
+    setup_token: Option<String>,
+    demo: Option<&(String, String)>,
+) -> Result<String> {
+    let mut text = format!("\nMuster is running.\n\n  Web app   {url}\n");
+    for (transport, address) in mqtt {
+        writeln!(text, "  Devices   {}://{address}", transport.scheme())?;
+    }
+    if let Some(token) = setup_token {
+        writeln!(text, "\nMake the first admin within an hour:\n\n  {url}/setup?token={token}")?;
+    }
+    if let Some((username, password)) = demo {
+        writeln!(text, "\nThis is a demo. Sign in as {username} with the password {password}")?;
+    }
+    Ok(text + "\n")
+}

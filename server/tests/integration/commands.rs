@@ -1,0 +1,165 @@
+use muster_model::time::{DAY_MS, HOUR_MS};
+
+use crate::harness::*;
+
+#[tokio::test]
+async fn a_wish_goes_from_queued_to_sent_to_confirmed_and_then_clears() {
+    let (app, login) = TestApp::with_device().await;
+    let shadow = app.api.desire(D1, json!({"target": 21.3, "valve": "open"})).await;
+    assert_eq!(shadow["delta"], json!({"target": 21.3, "valve": "open"}));
+    let mut device = app.connect(&login).await;
+    let command = device.command().await;
+    assert_eq!(
+        (&command["version"], &command["desired"]),
+        (&shadow["version"], &shadow["desired"])
+    );
+    assert!(command["expiresAt"].as_i64().unwrap() > app.now() + 23 * HOUR_MS);
+    until(json!(["sent"]), async || app.api.statuses(D1).await).await;
+
+    device.report(json!({"properties": {"target": f64::from(21.3_f32)}})).await;
+    device.report(json!({"timestamp": app.now() - HOUR_MS, "properties": {"valve": "open"}})).await;
+    assert_eq!(
+        (app.api.shadow(D1).await["desired"].clone(), app.api.statuses(D1).await),
+        (json!({"valve": "open"}), json!(["sent"]))
+    );
+    device.report(json!({"properties": {"valve": "open"}})).await;
+    assert_eq!(
+        (app.api.shadow(D1).await["desired"].clone(), app.api.statuses(D1).await),
+        (json!({}), json!(["confirmed"]))
+    );
+}
+
+#[tokio::test]
+async fn the_whole_outstanding_set_is_sent_and_can_be_asked_for() {
+    let (app, login) = TestApp::with_device().await;
+    let mut device = app.connect(&login).await;
+    assert!(device.publish("cmd/get", "").await);
+    assert_eq!(device.command().await["desired"], json!({}));
+    app.api.desire(D1, json!({"target": 20})).await;
+    device.command().await;
+    app.api.desire(D1, json!({"valve": "open"})).await;
+    assert_eq!(device.command().await["desired"], json!({"target": 20.0, "valve": "open"}));
+    app.api.desire(D1, json!({"target": null})).await;
+    device.command().await;
+    assert!(device.publish("cmd/get", "anything").await);
+    assert_eq!(device.command().await["desired"], json!({"valve": "open"}));
+    until(json!(["superseded", "sent"]), async || app.api.statuses(D1).await).await;
+}
+
+#[tokio::test]
+async fn a_version_conflicts_with_other_people_and_never_with_reports() {
+    let (app, login) = TestApp::with_device().await;
+    let (path, version) = (
+        format!("{D1}/shadow"),
+        app.api.desire(D1, json!({"target": 20})).await["version"].clone(),
+    );
+    app.connect(&login).await.report(json!({"properties": {"target": 20}})).await;
+    app.api.patch(&path, json!({"desired": {"target": 21}, "version": version})).await.expect(200);
+    app.api
+        .patch(&path, json!({"desired": {"target": 22}, "version": version}))
+        .await
+        .expect_problem(409, "changed after");
+    assert_eq!(app.api.shadow(D1).await["desired"], json!({"target": 21.0}));
+}
+
+#[tokio::test]
+async fn a_patch_with_one_bad_value_changes_nothing() {
+    let (app, _) = TestApp::with_device().await;
+    for (name, value, cause) in [
+        ("temp", json!(1), "not writable"),
+        ("valve", json!("ajar"), "one of"),
+        ("colour", json!(1), "not in the product's model"),
+    ] {
+        app.api
+            .patch(&format!("{D1}/shadow"), json!({"desired": {"target": 20, name: value}}))
+            .await
+            .expect_problem(400, cause);
+    }
+    assert_eq!(
+        (app.api.shadow(D1).await["desired"].clone(), app.api.statuses(D1).await),
+        (json!({}), json!([]))
+    );
+}
+
+#[tokio::test]
+async fn a_persistent_value_and_one_with_no_ttl_outlast_the_rest() {
+    let (app, login) = TestApp::with_device().await;
+    app.api.desire(D1, json!({"limit": 5})).await;
+    app.api.desire(D1, json!({"valve": "open"})).await;
+    app.api
+        .patch(&format!("{D1}/shadow"), json!({"desired": {"target": 20}, "ttlSeconds": null}))
+        .await
+        .expect(200);
+    app.api.post(&format!("{D1}/reports"), json!({"properties": {"limit": 5}})).await.expect(200);
+    app.clock.advance(2 * DAY_MS);
+    until(json!(["confirmed", "expired", "queued"]), async || app.api.statuses(D1).await).await;
+    let command = app.connect(&login).await.command().await;
+    assert_eq!(
+        (&command["desired"], &command["expiresAt"]),
+        (&json!({"limit": 5, "target": 20.0}), &Json::Null)
+    );
+}
+
+#[tokio::test]
+async fn a_method_call_ends_with_the_devices_reply() {
+    let (app, login) = TestApp::with_product(json!({"methods": ["measure"]})).await;
+    let (mut device, path) = (app.connect(&login).await, format!("{D1}/commands"));
+    app.api.post(&path, json!({"method": "melt"})).await.expect_problem(400, "measure");
+    for (ok, member, status) in [(true, "result", "confirmed"), (false, "error", "failed")] {
+        let id = app
+            .api
+            .post(&path, json!({"method": "measure", "params": {"times": 2}}))
+            .await
+            .expect(201)["id"]
+            .clone();
+        let call = device.command().await;
+        assert_eq!(
+            [&call["id"], &call["method"], &call["params"]],
+            [&id, &json!("measure"), &json!({"times": 2})]
+        );
+        assert!(device.publish("cmd/reply", json!({"id": id, "ok": ok, member: "said"})).await);
+        let command = app.api.get(&format!("{path}/{}", id.as_str().unwrap())).await.expect(200);
+        assert_eq!([&command["status"], &command[member]], [status, "said"]);
+    }
+    assert!(device.publish("cmd/reply", json!({"id": "made-up", "ok": true})).await);
+    assert_mentions(&app.api.list(D1, "rejections").await[0]["reason"], "no command \"made-up\"");
+}
+
+#[tokio::test]
+async fn a_wish_that_the_device_refuses_fails_and_is_not_sent_again() {
+    let (app, login) = TestApp::with_device().await;
+    let mut device = app.connect(&login).await;
+    app.api.desire(D1, json!({"valve": "open"})).await;
+    let id = device.command().await["id"].clone();
+    assert!(device.publish("cmd/reply", json!({"id": id, "ok": false, "error": "jammed"})).await);
+    assert_eq!(
+        (app.api.shadow(D1).await["desired"].clone(), app.api.statuses(D1).await),
+        (json!({}), json!(["failed"]))
+    );
+    assert!(app.connect(&login).await.unread().await.is_empty());
+}
+
+#[tokio::test]
+async fn a_childs_commands_go_through_its_gateway() {
+    let (app, _) = TestApp::with_device().await;
+    let (login, child) = (app.add_gateway().await, "/products/thermo/devices/a");
+    app.api.desire(child, json!({"valve": "open"})).await;
+    let mut gateway = app.connect(&login).await;
+    let command = gateway.command().await;
+    assert_eq!(
+        [&command["productKey"], &command["deviceId"], &command["desired"]["valve"]],
+        ["thermo", "a", "open"]
+    );
+
+    app.api.post(&format!("{child}/commands"), json!({"method": "reboot"})).await.expect(201);
+    let id = gateway.command().await["id"].clone();
+    assert!(
+        gateway
+            .publish(
+                "cmd/reply",
+                json!({"id": id, "productKey": "thermo", "deviceId": "a", "ok": true})
+            )
+            .await
+    );
+    assert_eq!(app.api.statuses(child).await, json!(["sent", "confirmed"]));
+}

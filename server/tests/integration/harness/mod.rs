@@ -1,0 +1,164 @@
+//! A real server on free ports with a folder of its own, and clients for it.
+
+mod api;
+mod browser;
+mod device;
+mod process;
+
+use std::{fmt::Debug, time::Duration};
+
+pub use api::{Api, Reply};
+pub use browser::Browser;
+pub use device::{Device, Login};
+use muster::{Options, Server};
+use muster_model::people::{NewApiKey, Role};
+use muster_platform::{Actor, Clock};
+pub use process::{Process, muster};
+pub use serde_json::{Value as Json, json};
+use tempfile::TempDir;
+
+/// Only a test that fails waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// The path of the device that [`TestApp::with_device`] makes.
+pub const D1: &str = "/products/thermo/devices/d1";
+
+pub struct TestApp {
+    pub server: Server,
+    pub clock: Clock,
+    /// Has an admin's key.
+    pub api: Api,
+    pub options: Options,
+    pub folder: TempDir,
+}
+
+pub fn thermostat() -> Json {
+    json!({"key": "thermo", "name": "Thermostat", "properties": {
+        "temp": {"type": "float", "unit": "°C", "min": -40, "max": 125},
+        "hum": {"type": "float", "aliases": ["humidity"]},
+        "count": {"type": "int"},
+        "note": {"type": "string"},
+        "config": {"type": "json"},
+        "target": {"type": "float", "writable": true},
+        "valve": {"type": "enum", "values": ["open", "closed"], "writable": true},
+        "limit": {"type": "int", "writable": true, "persistent": true},
+    }})
+}
+
+impl TestApp {
+    pub async fn start() -> Self {
+        Self::with_options(Options::default()).await
+    }
+
+    pub async fn with_options(options: Options) -> Self {
+        let folder = TempDir::new().unwrap();
+        let options = Options {
+            data: Some(folder.path().into()),
+            http: Some("0".into()),
+            mqtt: Some("0".into()),
+            ..options
+        };
+        Self::open(options, folder, Clock::default()).await
+    }
+
+    /// With the thermostat, and its device `d1`.
+    pub async fn with_device() -> (Self, Login) {
+        Self::with_product(json!({})).await
+    }
+
+    /// The same, with `settings` laid over the thermostat's.
+    pub async fn with_product(settings: Json) -> (Self, Login) {
+        let (app, mut model) = (Self::start().await, thermostat());
+        model.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
+        app.api.post("/products", model).await.expect(201);
+        let login = app.add_device(json!({"name": "d1"})).await;
+        (app, login)
+    }
+
+    async fn open(options: Options, folder: TempDir, clock: Clock) -> Self {
+        let server = Server::start(&options, clock.clone()).await.unwrap();
+        let api = Api::new(server.http, Some(new_key(&server, Role::Admin).await));
+        Self { server, clock, api, options, folder }
+    }
+
+    pub async fn restart(self) -> Self {
+        self.server.stop().await.unwrap();
+        Self::open(self.options, self.folder, self.clock).await
+    }
+
+    pub async fn api_as(&self, role: Role) -> Api {
+        Api::new(self.server.http, Some(new_key(&self.server, role).await))
+    }
+
+    pub async fn add_device(&self, device: Json) -> Login {
+        Login::from(self.api.post("/products/thermo/devices", device).await.expect(201))
+    }
+
+    /// A gateway named `gw`, and children named `a` and `b`.
+    pub async fn add_gateway(&self) -> Login {
+        let gateway = self.add_device(json!({"name": "gw", "gateway": true})).await;
+        for name in ["a", "b"] {
+            self.add_device(json!({"name": name, "via": "thermo.gw"})).await;
+        }
+        gateway
+    }
+
+    /// Connected, and subscribed to both of its topics.
+    pub async fn connect(&self, login: &Login) -> Device {
+        let mut device = self.try_connect(login).await.unwrap();
+        assert!(device.subscribe(&login.topic("#")).await);
+        device
+    }
+
+    pub async fn try_connect(&self, login: &Login) -> Option<Device> {
+        Device::connect(self.server.mqtt[0].1, login).await
+    }
+
+    pub fn now(&self) -> i64 {
+        self.clock.now_ms()
+    }
+
+    /// A connection to the server's own database, to get in its way.
+    pub async fn database(&self) -> sqlx::SqliteConnection {
+        sqlx::ConnectOptions::connect(
+            &sqlx::sqlite::SqliteConnectOptions::new()
+                .filename(self.folder.path().join("muster.db")),
+        )
+        .await
+        .unwrap()
+    }
+}
+
+async fn new_key(server: &Server, role: Role) -> String {
+    server
+        .platform
+        .people
+        .create_key(&Actor::local("test"), NewApiKey { name: "test".into(), role })
+        .await
+        .unwrap()
+        .key
+}
+
+/// Asks until the answer is `expected`.
+pub async fn until<T: PartialEq<E> + Debug, E: Debug>(
+    expected: E,
+    mut ask: impl AsyncFnMut() -> T,
+) {
+    let started = std::time::Instant::now();
+    loop {
+        let answer = ask().await;
+        if answer == expected {
+            return;
+        }
+        assert!(started.elapsed() < PATIENCE, "waited for {expected:?}, and it stayed {answer:?}");
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
+
+#[track_caller]
+pub fn assert_mentions(text: &Json, part: &str) {
+    assert!(
+        text.as_str().is_some_and(|text| text.contains(part)),
+        "{text} does not mention {part:?}"
+    );
+}

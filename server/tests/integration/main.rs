@@ -1,0 +1,18 @@
+//! Every test that runs a whole server, in one binary because linking is slow.
+
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod commands;
+mod connections;
+mod durability;
+mod field_cases;
+mod fleet;
+mod harness;
+mod history;
+mod ingest;
+mod isolation;
+mod ledger;
+mod operation;
+mod people;
+mod roles;
+mod web;

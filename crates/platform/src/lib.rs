@@ -56,8 +56,7 @@ pub struct Platform {
     metrics: metrics::Metrics,
     tasks: TaskTracker,
     stopping: CancellationToken,
-    /// Holds the folder's lock.
-    _folder: DataFolder,
+    folder: DataFolder,
 }
 
 impl Platform {

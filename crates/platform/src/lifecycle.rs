@@ -34,7 +34,7 @@ impl Platform {
             metrics: Default::default(),
             tasks: Default::default(),
             stopping: Default::default(),
-            _folder: folder,
+            folder,
         });
         platform.load_presence().await?;
         platform.replay_journal().await?;
@@ -67,6 +67,7 @@ impl Platform {
         let saved = saved.await;
         self.history.close().await;
         self.db.close().await;
+        self.folder.unlock()?;
         saved
     }
 }

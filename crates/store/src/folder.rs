@@ -45,7 +45,7 @@ impl DataFolder {
         })
     }
 
-    /// Keeps other servers out until this value is dropped or the process ends.
+    /// Keeps other servers out until [`Self::unlock`], or until the process ends.
     pub fn lock(mut self) -> Result<Self> {
         let file = self.private_file("LOCK").map_err(|cause| self.error(cause))?;
         match file.try_lock() {
@@ -56,6 +56,10 @@ impl DataFolder {
             Err(TryLockError::Error(cause)) => return Err(self.error(cause)),
         }
         Ok(self)
+    }
+
+    pub fn unlock(&self) -> Result<()> {
+        self.lock.iter().try_for_each(File::unlock).map_err(|cause| self.error(cause))
     }
 
     pub async fn database(&self) -> Result<Db> {

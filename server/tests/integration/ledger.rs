@@ -15,7 +15,7 @@ fn of_child(name: &str, mut record: Json) -> Json {
 async fn each_seq_of_a_batch_is_answered_in_one_list_and_accounted_for() {
     let (app, login) = TestApp::with_device().await;
     let mut device = app.connect(&login).await;
-    device.report(json!({"records": [record(1, 1), record(2, 2)]})).await;
+    device.ask(json!({"records": [record(1, 1), record(2, 2)]})).await;
     let partly = json!({"generation": "g1", "seq": 7, "properties": {"temp": 7, "colour": "red"}});
     let batch = json!({
         "id": "b-41",

@@ -122,6 +122,8 @@ fn Editor(model: Memo<ThingModel>) -> impl IntoView {
     let target =
         move || view! { <input type="hidden" name="existing" value=existing.get_value() /> };
     let json = part(model, |model| serde_json::to_string_pretty(model).unwrap_or_default());
+    // Leptos writes a textarea's text unescaped, so what HTML would read is spelt the other way that JSON has.
+    let inert_json = json.get_untracked().replace('<', "\\u003c").replace('&', "\\u0026");
     // Keyed by the model, so that the fields start anew when it has been saved or has learnt.
     let fields = move || view! { <For each=move || [(json.get(), model.get())] key=|(json, _)| json.clone() children=move |(_, model)| view! { <ModelFields model is_new /> } /> };
     view! {
@@ -138,7 +140,7 @@ fn Editor(model: Memo<ThingModel>) -> impl IntoView {
                 <fieldset class="card stack" disabled=is_locked>
                     {target()}
                     <Field label="Thing model">
-                        <textarea name="json" class="code" rows="18" spellcheck="false" prop:value=json>{json.get_untracked()}</textarea>
+                        <textarea name="json" class="code" rows="18" spellcheck="false" prop:value=json>{inert_json}</textarea>
                     </Field>
                     {outcome(by_json, done)}
                     <div class="actions" hidden=is_locked>{submit(by_json, "", "Save JSON")}</div>

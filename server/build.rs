@@ -64,7 +64,7 @@ fn has_wasm_target() -> Result<bool> {
 }
 
 fn build_wasm(root: &Path, out: &Path) -> Result<Vec<(String, Vec<u8>)>> {
-    let profile = if env::var("PROFILE")? == "release" { "wasm-release" } else { "wasm-dev" };
+    let profile = "wasm";
     // A folder of its own, because the outer build holds the lock on the usual one.
     let target_dir =
         out.ancestors().nth(4).context("OUT_DIR is not inside a target folder")?.join("web");

@@ -28,8 +28,17 @@ pub fn value(value: &Json) -> String {
     }
 }
 
-pub fn value_with_unit(reading: &Json, unit: Option<&str>) -> String {
-    unit.map_or_else(|| value(reading), |unit| format!("{} {unit}", value(reading)))
+/// A boolean that can be switched reads as on or off.
+pub fn reading(reading: &Json, property: &Property) -> String {
+    match reading {
+        Json::Bool(is_on) if property.writable => if *is_on { "on" } else { "off" }.into(),
+        other => value(other),
+    }
+}
+
+pub fn reading_with_unit(value: &Json, property: &Property) -> String {
+    let text = reading(value, property);
+    property.unit.iter().fold(text, |text, unit| format!("{text} {unit}"))
 }
 
 pub fn property_label(name: &str, property: &Property) -> String {

@@ -28,6 +28,12 @@ pub struct Plan {
     fsync_delay_ms: Option<u32>,
 }
 
+impl Plan {
+    fn total_reports(&self) -> u64 {
+        u64::from(self.connections) * u64::from(self.reports)
+    }
+}
+
 fn main() -> Result<()> {
     let plan = Plan::parse();
     rlimit::increase_nofile_limit(u64::MAX)?;
@@ -38,13 +44,15 @@ fn main() -> Result<()> {
     println!(
         "Mosquitto only acknowledges. Muster is timed until the reports are readable from history.\n"
     );
-    println!("round  Mosquitto/s  peak MiB  Muster/s  peak MiB  ratio");
+    println!("round  Mosquitto/s  peak MiB  Muster/s  peak MiB  ratio  bytes written/report");
     let (mut ratios, mut peak_mib) = (Vec::new(), 0);
     for round in 1..=plan.rounds {
         let Run { per_second: peer_rate, peak_mib: peer_mib } = peers::mosquitto(&plan)?;
-        let Run { per_second: rate, peak_mib: mib } = peers::muster(&plan)?;
+        let (Run { per_second: rate, peak_mib: mib }, written) = peers::muster(&plan)?;
         let ratio = rate / peer_rate;
-        println!("{round:5}  {peer_rate:11.0}  {peer_mib:8}  {rate:8.0}  {mib:8}  {ratio:5.2}");
+        println!(
+            "{round:5}  {peer_rate:11.0}  {peer_mib:8}  {rate:8.0}  {mib:8}  {ratio:5.2}  {written:20}"
+        );
         ratios.push(ratio);
         peak_mib = peak_mib.max(mib);
     }

@@ -44,7 +44,8 @@ pub fn mosquitto(plan: &Plan) -> Result<Run> {
     server.result(plan, started.elapsed())
 }
 
-pub fn muster(plan: &Plan) -> Result<Run> {
+/// Also returns the bytes written to disk for each report.
+pub fn muster(plan: &Plan) -> Result<(Run, u64)> {
     // Beside the binary, because the temporary folder may be in memory, where an fsync is free.
     let folder = tempfile::tempdir_in(plan.muster.parent().context("--muster is not a file")?)?;
     let key = Command::new(&plan.muster)
@@ -89,6 +90,7 @@ pub fn muster(plan: &Plan) -> Result<Run> {
     )?;
     let logins = names(plan).map(|name| api.add_device(name)).collect::<Result<Vec<_>>>()?;
 
+    let written_before = server.figure("io", "write_bytes:")?;
     let (started, last_acknowledged) = load::send(mqtt, &logins, plan.reports)?;
     // History takes the journal in order, so once it has the last report it has all.
     wait_for("history", || Ok(api.count_points(&last_acknowledged)? == usize::from(plan.reports)))?;
@@ -101,7 +103,8 @@ pub fn muster(plan: &Plan) -> Result<Run> {
             plan.reports
         );
     }
-    server.result(plan, elapsed)
+    let written = server.figure("io", "write_bytes:")? - written_before;
+    Ok((server.result(plan, elapsed)?, written / plan.total_reports()))
 }
 
 impl Server {
@@ -116,16 +119,19 @@ impl Server {
     }
 
     fn result(self, plan: &Plan, elapsed: Duration) -> Result<Run> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.0.id()))
-            .context("peak memory is read from Linux's /proc")?;
-        let peak_kib = status.lines().find_map(|line| {
-            line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<u64>().ok()
-        });
-        let reports = f64::from(plan.connections) * f64::from(plan.reports);
         Ok(Run {
-            per_second: reports / elapsed.as_secs_f64(),
-            peak_mib: peak_kib.context("the server has ended")?.div_ceil(1_024),
+            per_second: plan.total_reports() as f64 / elapsed.as_secs_f64(),
+            peak_mib: self.figure("status", "VmHWM:")?.div_ceil(1_024),
         })
+    }
+
+    fn figure(&self, file: &str, label: &str) -> Result<u64> {
+        let text = fs::read_to_string(format!("/proc/{}/{file}", self.0.id()))
+            .context("figures are read from Linux's /proc")?;
+        let figure = text
+            .lines()
+            .find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse().ok());
+        figure.with_context(|| format!("/proc has no {label}"))
     }
 }
 

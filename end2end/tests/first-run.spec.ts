@@ -35,7 +35,7 @@ test("from set-up to a live chart and a switched device, in one page load", asyn
     const reading = page.getByRole("group", { name: "temperature reading" });
     const chart = page.getByRole("figure", { name: "temperature" });
     await expect(reading).toContainText("21.5 °C");
-    await expect(chart).toContainText("21.5 to 21.5 °C");
+    await expect(chart).toContainText("21.5 °C");
     const drawn = await chart.locator("svg").innerHTML();
     await device.report({ temperature: 27.25 });
     await expect(reading).toContainText("27.25 °C");

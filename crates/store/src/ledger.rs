@@ -106,6 +106,12 @@ pub async fn prune_hashes(db: &Db, before_ms: i64) -> Result<()> {
     delete_in_steps(db, || sql!(text, before_ms)).await
 }
 
+pub async fn prune_conflicts(db: &Db, before_ms: i64) -> Result<()> {
+    let text = "DELETE FROM stream_conflicts WHERE (device_id, generation, seq, received_hash) IN
+                    (SELECT device_id, generation, seq, received_hash FROM stream_conflicts WHERE received_ms < $1 LIMIT 2000)";
+    delete_in_steps(db, || sql!(text, before_ms)).await
+}
+
 pub async fn add_losses(tx: &mut Tx, losses: &[(DeviceId, Loss)], now_ms: i64) -> Result<()> {
     let rows = losses.iter().map(|(device, loss)| {
         arguments![*device, &loss.generation, loss.from, loss.to, &loss.reason, now_ms]

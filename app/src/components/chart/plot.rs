@@ -34,13 +34,16 @@ impl Chart {
             (least.min(spread.min), most.max(spread.max))
         });
         let states = match property.kind {
-            PropertyType::Bool => vec!["false".into(), "true".into()],
+            PropertyType::Bool => {
+                [false, true].map(|state| format::reading(&state.into(), property)).into()
+            }
             _ => property.values.clone(),
         };
         let unit = property.unit.as_ref().map(|unit| format!(" {unit}")).unwrap_or_default();
         let summary = match spreads {
             [] => "No readings in this range".into(),
             _ if !states.is_empty() => String::new(),
+            _ if least == most => format!("{}{unit}", format::number(least)),
             _ => format!("{} to {}{unit}", format::number(least), format::number(most)),
         };
         let mut gaps: Vec<i64> =

@@ -118,11 +118,10 @@ fn entry(
     control: Memo<Control>,
     set: ServerAction<SetDesired>,
 ) -> AnyView {
-    let shown = part(control, |control| {
-        control
-            .shown()
-            .map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
-            .unwrap_or_default()
+    let shown = part(control, |control| match control.shown() {
+        None => String::new(),
+        Some(Json::String(text)) if control.property.kind != PropertyType::Json => text.clone(),
+        Some(value) => value.to_string().trim_end_matches(".0").to_owned(),
     });
     let field = match property.kind {
         PropertyType::Enum => {
@@ -146,10 +145,7 @@ fn entry(
 }
 
 fn describe(control: &Control, device: &Device) -> String {
-    let text = |value: &Json| match value {
-        Json::Bool(is_on) => if *is_on { "on" } else { "off" }.into(),
-        other => format::value_with_unit(other, control.property.unit.as_deref()),
-    };
+    let text = |value: &Json| format::reading_with_unit(value, &control.property);
     let now = control
         .reported
         .as_ref()

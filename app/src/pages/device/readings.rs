@@ -123,7 +123,7 @@ fn values(Summary { model, shadow, .. }: &Summary) -> AnyView {
         return view! { <Empty title="No properties yet">"Add some to the " <a href=href>"product"</a> "."</Empty> }.into_any();
     }
     let tiles = model.properties.iter().map(|(name, property)| {
-        let (label, value) = (format::property_label(name, property), shadow.reported.get(name).map(format::value));
+        let (label, value) = (format::property_label(name, property), shadow.reported.get(name).map(|value| format::reading(value, property)));
         let age = shadow.metadata.reported.get(name).map_or_else(
             || "Not reported yet".into_any(),
             |about| view! { <Ago time_ms=about.timestamp /> {about.bad_clock.then_some(" · bad clock")} }.into_any(),

@@ -44,8 +44,7 @@ async fn list_devices(
     for state in states.items {
         let model = platform.product(&actor, &state.device.product_key).await?;
         let readings = model.properties.iter().filter_map(|(name, property)| {
-            let value =
-                format::value_with_unit(state.shadow.reported.get(name)?, property.unit.as_deref());
+            let value = format::reading_with_unit(state.shadow.reported.get(name)?, property);
             Some((format::property_label(name, property), value.chars().take(40).collect()))
         });
         items.push((state.device, readings.take(3).collect()));

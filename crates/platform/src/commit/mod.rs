@@ -25,7 +25,7 @@ use self::{ledger::Ledger, queue::Job};
 use crate::{Platform, Result, ingest::Prepared, metrics::Tally};
 
 /// Keeps a transaction short, and so the wait of those that arrive during it.
-const BATCH_BYTES: usize = 4 << 20;
+const BATCH_BYTES: usize = 1 << 20;
 const PROBE_EVERY: Duration = Duration::from_secs(1);
 
 pub enum Work {

@@ -8,7 +8,7 @@ use muster_store::journal::Block;
 use super::POLL_EVERY;
 use crate::{Platform, Result, upkeep::log_failure};
 
-const FLUSH_AT_BYTES: usize = 16 << 20;
+const FLUSH_AT_BYTES: usize = 8 << 20;
 /// While flushes fail, records wait in the journal and not in memory.
 const STOP_AT_BYTES: usize = 2 * FLUSH_AT_BYTES;
 const FLUSH_EVERY: Duration = Duration::from_secs(5 * 60);

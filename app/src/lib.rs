@@ -29,7 +29,7 @@ pub fn App() -> impl IntoView {
     clock::provide();
     live::provide();
     view! {
-        <Title formatter=|page: String| format!("{page} · Muster") />
+        <Title formatter=page_title />
         <Router>
             <Routes fallback=layout::NotFound>
                 <Route path=path!("/login") view=sign_in::SignInPage />
@@ -49,4 +49,11 @@ pub fn App() -> impl IntoView {
             </Routes>
         </Router>
     }
+}
+
+fn page_title(page: String) -> String {
+    // The server writes a title into the page unescaped, and the browser sets it as text.
+    let page =
+        if cfg!(feature = "ssr") { page.replace('&', "&amp;").replace('<', "&lt;") } else { page };
+    format!("{page} · Muster")
 }

@@ -104,9 +104,10 @@ impl Backend for Connections {
             platform.mark_heard(&device, received_ms);
         }
         let room = platform.queue.reserve(payload.len()).await?;
+        // Boxed, so that their state is gone while thousands of connections wait for the commit.
         let work = match channel {
             Uplink::Report => {
-                Work::Report(platform.prepare_report(device, payload, received_ms).await?)
+                Work::Report(Box::pin(platform.prepare_report(device, payload, received_ms)).await?)
             }
             Uplink::CommandReply => {
                 Box::pin(platform.prepare_reply(device, payload, received_ms)).await?

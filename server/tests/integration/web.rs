@@ -32,7 +32,7 @@ async fn a_write_must_come_from_the_servers_own_origin() {
 
 #[tokio::test]
 async fn a_devices_text_stays_text_on_every_page() {
-    let markup = "</script></textarea><img src=x onerror=alert(1)>";
+    let markup = "</script></title></textarea><img src=x onerror=alert(1)>";
     let model = json!({"name": markup, "properties": {"note": {"type": "string", "label": markup, "unit": markup, "writable": true}}});
     let (app, login) = TestApp::with_product(model).await;
     app.api.patch(D1, json!({"label": markup, "tags": [markup]})).await.expect(200);

@@ -7,11 +7,12 @@ use muster_model::{
     time::{DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS},
 };
 
+/// Seven digits: enough for a coordinate, and few enough to hide the noise of a 32-bit float.
 pub fn number(number: f64) -> String {
-    if number != 0.0 && !(0.001..1e15).contains(&number.abs()) {
+    if number != 0.0 && !(1e-6..1e15).contains(&number.abs()) {
         return format!("{number:.2e}");
     }
-    let decimals = if number.abs() < 1.0 { 4 } else { 2 };
+    let decimals = (6.0 - number.abs().log10().floor()).clamp(1.0, 12.0) as usize;
     format!("{number:.decimals$}").trim_end_matches('0').trim_end_matches('.').to_owned()
 }
 

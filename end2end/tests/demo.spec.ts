@@ -3,7 +3,7 @@ import { type Page, expect } from "@playwright/test";
 import { PHONE, open, press, test } from "../support/fixtures";
 
 const DEVICE = "/devices/thermostat/climate-04";
-const TABS = ["shadow", "commands", "events", "refusals", "settings"].map((tab) => `${DEVICE}?tab=${tab}`);
+const TABS = ["shadow", "commands", "events", "refusals", "ledger", "settings"].map((tab) => `${DEVICE}?tab=${tab}`);
 const PAGES = ["/", "/controls", "/devices", "/devices/new", `${DEVICE}?range=24h`, ...TABS, "/products"];
 const MORE_PAGES = ["/products/thermostat/model", "/access", "/access?tab=keys", "/account", "/login"];
 

@@ -66,19 +66,24 @@ test("a refused form says why and keeps what was typed", async ({ page, server, 
 });
 
 test("a product's form and JSON edit the same model", async ({ page, server }) => {
-  await addLamp(server, { methods: ["blink"] });
+  const device = await addLamp(server, { methods: ["blink"], learn: true });
   await setUp(page, server);
   await open(page, "/products/lamp/model");
   await fill(page.getByRole("group", { name: "Property 3" }), { "Property name": "volts", Unit: "V" });
   await press(page.getByRole("group", { name: "Property 1" }), "Remove");
+  const refreshed = page.waitForResponse(async (response) => response.url().endsWith("/ui/product") && (await response.text()).includes("learnt"));
+  await device.report({ learnt: 1 });
+  await refreshed;
   await press(page, "Save");
   await expect(page.getByText("Saved.")).toBeVisible();
-  await page.getByText("As JSON").click();
+  await follow(page, "JSON, with events and methods");
   const json = page.getByLabel("Thing model");
   await expect(json).toHaveValue(/volts/);
-  expect(JSON.parse(await json.inputValue())).toMatchObject({ methods: { blink: {} }, properties: { level: { max: 100 } } });
+  expect(JSON.parse(await json.inputValue())).toMatchObject({ methods: { blink: {} }, properties: { level: { max: 100 }, learnt: {} } });
   await json.fill(JSON.stringify({ name: "Bare lamp" }));
-  await press(page, "Save JSON");
+  await press(page, "Save");
+  await expect(page.getByRole("heading", { name: "Bare lamp" })).toBeVisible();
+  await follow(page, "Form");
   await expect(page.getByLabel("Name", { exact: true })).toHaveValue("Bare lamp");
   await expect(page.getByLabel("Property name")).toHaveValue("");
 });
@@ -108,6 +113,9 @@ test("commands, events and refusals show as they happen", async ({ page, server 
   await follow(page, "Events");
   await device.publish("data/report", { events: [{ type: "knock", description: "<b>twice</b>" }] });
   await expect(page.locator("tbody tr")).toHaveText([/knock<b>twice<\/b>/]);
+  await follow(page, "Ledger");
+  await device.publish("data/report", { generation: "boot-1", seq: 5, properties: { level: 1 } });
+  await expect(page.locator("tbody tr")).toHaveText([/boot-1.*4 missing.*Stored 5.*Missing 1–4/]);
   await follow(page, "Refusals");
   await page.getByText("What was sent").click();
   await expect(page.getByText('{"properties":{"level":nan}}')).toBeVisible();

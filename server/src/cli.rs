@@ -85,7 +85,14 @@ pub async fn run_command_line() -> Result<()> {
             let create = async |people: &People| {
                 Ok(people.create_key(&actor, NewApiKey { name, role }).await?.key)
             };
-            print_secret(DataFolder::open(&path_of(folder)?)?, create).await
+            let path = path_of(folder)?;
+            if !path.exists() {
+                eprintln!(
+                    "muster: making {}; the key works only for a server that uses this folder",
+                    path.display()
+                );
+            }
+            print_secret(DataFolder::open(&path)?, create).await
         }
         Command::User(UserCommand::ResetPassword { folder, username }) => {
             let reset =

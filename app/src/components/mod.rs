@@ -10,7 +10,9 @@ mod status;
 
 pub use chart::{Chart, ChartView};
 pub use control::{Control, Controls};
-pub use form::{Confirm, Field, Toggle, checkbox, on_success, options, outcome, submit};
+pub use form::{
+    Confirm, Field, FormAction, Toggle, checkbox, on_success, options, outcome, submit,
+};
 pub use icon::{Brand, Icon, Symbol};
 pub use page::{Empty, PageHead, Pager, ProblemNotice, Table};
 pub use secret::Copyable;

@@ -14,7 +14,7 @@ use rmqtt::{
     session::Session,
     types::{
         AuthResult, ConnectInfo, From as Sender, FromType, LastWill, Publish, PublishAclResult,
-        QoS, Reason, Subscribe, SubscribeAclResult,
+        QoS, Reason, Subscribe, SubscribeAclResult, Unsubscribe,
     },
 };
 
@@ -26,7 +26,13 @@ use crate::{
 /// A connection answers no ping while its hook waits, and rmqtt gives up on a takeover after 5 s.
 const LONGEST_WAIT: Duration = Duration::from_secs(4);
 
-pub(crate) const TYPES: [Type; 14] = [
+/// Starts every filter that rmqtt holds. Nobody can publish under it, so the router matches nothing,
+/// and a device's own reports never pile up in a session that it subscribed with `#`.
+const UNROUTED: &str = "unrouted/";
+
+pub(crate) const TYPES: [Type; 16] = [
+    Type::ClientSubscribe,
+    Type::ClientUnsubscribe,
     Type::ClientAuthenticate,
     Type::ClientConnected,
     Type::ClientKeepalive,
@@ -75,6 +81,12 @@ impl Hooks {
             Parameter::ClientAuthenticate(connect) => {
                 return Some(HookResult::AuthResult(self.authenticate(connect).await));
             }
+            Parameter::ClientSubscribe(_, Subscribe { topic_filter, .. })
+            | Parameter::ClientUnsubscribe(_, Unsubscribe { topic_filter, .. }) => {
+                return Some(HookResult::TopicFilter(Some(
+                    format!("{UNROUTED}{topic_filter}").into(),
+                )));
+            }
             Parameter::ClientSubscribeCheckAcl(session, subscribe) => {
                 return Some(HookResult::SubscribeAclResult(
                     self.check_subscription(session, subscribe),
@@ -99,7 +111,7 @@ impl Hooks {
                 self.subscribed(session, subscribe).await?
             }
             Parameter::SessionUnsubscribed(session, unsubscribe) => {
-                self.links.of_session(&session.id)?.unsubscribe(&unsubscribe.topic_filter)
+                self.links.of_session(&session.id)?.unsubscribe(as_sent(&unsubscribe.topic_filter))
             }
             Parameter::MessagePublish(Some(session), _, will) => self.will(session, will).await?,
             Parameter::MessageDelivered(session, sender, publish)
@@ -127,7 +139,7 @@ impl Hooks {
         let Err(problem) = checked.await else { return AuthResult::Allow(false, None) };
         // A username that names no device might be a password typed in the wrong place.
         let device = address_of(connect).ok().map(String::from);
-        tracing::info!(device, from = ?connect.ipaddress(), reason = %problem, "connection refused");
+        tracing::info!(device, from = connect.ipaddress().map(tracing::field::display), reason = %problem, "connection refused");
         match problem.kind {
             ProblemKind::Unauthenticated => AuthResult::BadUsernameOrPassword,
             _ => AuthResult::NotAuthorized,
@@ -201,9 +213,9 @@ impl Hooks {
 
     fn check_subscription(&self, session: &Session, subscribe: &Subscribe) -> SubscribeAclResult {
         let is_own = self.links.of_session(&session.id).is_some_and(|link| {
-            Downlink::ALL
-                .iter()
-                .any(|channel| channel.is_matched_by(&link.login.address, &subscribe.topic_filter))
+            Downlink::ALL.iter().any(|channel| {
+                channel.is_matched_by(&link.login.address, as_sent(&subscribe.topic_filter))
+            })
         });
         if is_own {
             SubscribeAclResult::new_success(QoS::AtLeastOnce, None)
@@ -215,11 +227,12 @@ impl Hooks {
     async fn subscribed(&self, session: &Session, subscribe: &Subscribe) -> Option<()> {
         let link = self.links.of_session(&session.id)?;
         link.subscribe(Subscription {
-            filter: subscribe.topic_filter.to_string(),
+            filter: as_sent(&subscribe.topic_filter).into(),
             qos: subscribe.opts.qos(),
             identifier: subscribe.opts.subscription_identifier(),
         });
-        if Downlink::CommandSet.is_matched_by(&link.login.address, &subscribe.topic_filter) {
+        if Downlink::CommandSet.is_matched_by(&link.login.address, as_sent(&subscribe.topic_filter))
+        {
             self.backend.listening(&link.login).await;
         }
         Some(())
@@ -281,6 +294,10 @@ impl Hooks {
         let receipt = self.links.of_session(&session.id)?.take_receipt(sender)?;
         tokio::time::timeout(LONGEST_WAIT, self.backend.delivered(receipt)).await.ok()
     }
+}
+
+fn as_sent(filter: &str) -> &str {
+    filter.strip_prefix(UNROUTED).unwrap_or(filter)
 }
 
 fn address_of(connect: &ConnectInfo) -> Result<DeviceAddress, Problem> {

@@ -105,7 +105,9 @@ impl HistoryQuery {
 fn parse_bound(name: &str, text: &str) -> Result<i64, Problem> {
     // A "+" that was not escaped in the URL arrives as a space.
     let instant = || text.replace(' ', "+").parse().map(jiff::Timestamp::as_millisecond).ok();
-    text.parse().ok().or_else(instant).ok_or_else(|| {
+    // Only seconds are told apart, because a huge number is how people write "no end".
+    let number = text.parse().ok().map(|number: i64| time::integer_to_ms(number).max(number));
+    number.or_else(instant).ok_or_else(|| {
         Problem::invalid(format!(
             "{name} is {}: use Unix milliseconds or RFC 3339 with an offset",
             excerpt(text)

@@ -83,7 +83,7 @@ pub(crate) fn check_name(
 ) -> Result<(), Problem> {
     if let Some(bad) = name.chars().find(|c| !c.is_ascii_alphanumeric() && !marks.contains(*c)) {
         return Err(Problem::invalid(format!(
-            "{what} {} holds {bad:?}: use only A-Z, a-z, 0-9 and {marks} and put free text in the {free_field}",
+            "{what} {} holds {bad:?}: use only letters, digits and any of \"{marks}\", and put free text in the {free_field}",
             excerpt(name)
         )));
     }

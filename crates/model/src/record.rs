@@ -25,7 +25,7 @@ pub enum Change {
     Desired(DesiredPatch),
     /// Desired values whose time had run out at `received_ms` are dropped.
     DesiredExpired,
-    /// The device answered this command with an error.
+    /// The device answered with an error the desired set whose newest command this is.
     DesiredRefused {
         command: String,
     },

@@ -41,6 +41,8 @@ pub struct Desired {
     pub persistent: bool,
     /// Only a persistent value outlives being met.
     pub met: bool,
+    /// Another value of its command was replaced, so the command can no longer be met in full.
+    pub overtaken: bool,
 }
 
 /// A command that has nothing outstanding any more, and how its last value ended.
@@ -77,8 +79,14 @@ impl Shadow {
                 true
             }
             Change::DesiredRefused { command } => {
+                // The message that was refused also held every older value, and any may be the cause.
+                let refused = self
+                    .desired
+                    .values()
+                    .find(|held| held.command == *command)
+                    .map_or(0, |held| held.position);
                 self.drop_desired(CommandStatus::Failed, &mut ended, |_, held| {
-                    held.command == *command && !held.met
+                    held.position <= refused && !held.met
                 })
             }
             Change::DesiredExpired | Change::DeviceRemoved => false,
@@ -122,7 +130,7 @@ impl Shadow {
                     *held = reading();
                     changed = true;
                 }
-                Some(_) => {}
+                Some(_) => continue,
                 None => {
                     self.reported.insert(name.clone(), reading());
                     changed = true;
@@ -134,7 +142,12 @@ impl Shadow {
                 && received_ms >= held.set_ms
                 && value.meets(&held.value)
             {
-                ended.push((held.command.clone(), CommandStatus::Confirmed));
+                let status = if held.overtaken {
+                    CommandStatus::Superseded
+                } else {
+                    CommandStatus::Confirmed
+                };
+                ended.push((held.command.clone(), status));
                 held.met = true;
                 if !held.persistent {
                     self.desired.remove(name);
@@ -155,6 +168,9 @@ impl Shadow {
         self.drop_desired(CommandStatus::Superseded, ended, |name, _| {
             patch.withdrawn.contains(name) || patch.set.iter().any(|wish| wish.property == *name)
         });
+        for held in self.desired.values_mut() {
+            held.overtaken |= ended.iter().any(|(command, _)| *command == held.command);
+        }
         for wish in &patch.set {
             let desired = Desired {
                 value: wish.value.clone(),
@@ -164,6 +180,7 @@ impl Shadow {
                 expires_ms: patch.expires_ms,
                 persistent: wish.persistent,
                 met: false,
+                overtaken: false,
             };
             self.desired.insert(wish.property.clone(), desired);
         }

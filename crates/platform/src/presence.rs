@@ -61,7 +61,8 @@ impl Presence {
 }
 
 impl Platform {
-    pub(crate) fn mark_heard(&self, device: &Known, now_ms: i64) {
+    /// True if the device was offline.
+    pub(crate) fn mark_heard(&self, device: &Known, now_ms: i64) -> bool {
         let row = PresenceRow {
             device_id: device.id(),
             tenant_id: device.row.tenant_id,
@@ -75,9 +76,11 @@ impl Platform {
             unsaved: true,
         };
         let before = self.presence.0.lock().devices.insert(device.id(), seen);
-        if !before.is_some_and(|before| before.row.online) {
+        let is_back = !before.is_some_and(|before| before.row.online);
+        if is_back {
             self.live.touch([device.id()]);
         }
+        is_back
     }
 
     pub(crate) fn mark_offline(&self, device: DeviceId) {

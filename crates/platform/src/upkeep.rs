@@ -42,7 +42,7 @@ impl Platform {
         let now_ms = self.clock.now_ms();
         events::prune(&self.db, self.retention_start_ms()).await?;
         commands::prune(&self.db, self.retention_start_ms()).await?;
-        ledger::prune_conflicts(&self.db, self.retention_start_ms()).await?;
+        ledger::prune_details(&self.db, self.retention_start_ms()).await?;
         ledger::prune_hashes(&self.db, now_ms - limits::DEDUPE_HORIZON_MS).await?;
         Ok(sign_in::prune(&self.db, now_ms).await?)
     }

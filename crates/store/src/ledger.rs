@@ -106,7 +106,11 @@ pub async fn prune_hashes(db: &Db, before_ms: i64) -> Result<()> {
     delete_in_steps(db, || sql!(text, before_ms)).await
 }
 
-pub async fn prune_conflicts(db: &Db, before_ms: i64) -> Result<()> {
+/// Drops the details of old losses and conflicts. Their ranges and counts stay in the stream.
+pub async fn prune_details(db: &Db, before_ms: i64) -> Result<()> {
+    let text = "DELETE FROM stream_losses WHERE (device_id, generation, first_seq, last_seq) IN
+                    (SELECT device_id, generation, first_seq, last_seq FROM stream_losses WHERE received_ms < $1 LIMIT 2000)";
+    delete_in_steps(db, || sql!(text, before_ms)).await?;
     let text = "DELETE FROM stream_conflicts WHERE (device_id, generation, seq, received_hash) IN
                     (SELECT device_id, generation, seq, received_hash FROM stream_conflicts WHERE received_ms < $1 LIMIT 2000)";
     delete_in_steps(db, || sql!(text, before_ms)).await

@@ -69,9 +69,7 @@ impl<T: DeserializeOwned> FromRequestParts<Context> for Params<T> {
 
     async fn from_request_parts(request: &mut Parts, _: &Context) -> Answer<Self> {
         Ok(Self(
-            Query::try_from_uri(&request.uri)
-                .map_err(|cause| Problem::invalid(cause.body_text()))?
-                .0,
+            Query::try_from_uri(&request.uri).map_err(|cause| unreadable("the query", &cause))?.0,
         ))
     }
 }
@@ -83,7 +81,7 @@ impl<T: DeserializeOwned + Send> FromRequestParts<Context> for InPath<T> {
         Ok(Self(
             Path::from_request_parts(request, context)
                 .await
-                .map_err(|cause| Problem::invalid(cause.body_text()))?
+                .map_err(|cause| unreadable("the path", &cause))?
                 .0,
         ))
     }
@@ -108,8 +106,16 @@ impl<T: DeserializeOwned> FromRequest<Context> for Body<T> {
 
     async fn from_request(request: Request, _: &Context) -> Answer<Self> {
         let bytes = read_body(request.into_body(), limits::MESSAGE_BYTES).await?;
-        Ok(Self(Json::from_bytes(&bytes).map_err(|cause| Problem::invalid(cause.body_text()))?.0))
+        Ok(Self(Json::from_bytes(&bytes).map_err(|cause| unreadable("the body", &cause))?.0))
     }
+}
+
+/// The source names the field, and has none of axum's preamble.
+fn unreadable(what: &str, rejection: &dyn std::error::Error) -> Problem {
+    Problem::invalid(format!(
+        "{what} could not be read: {}",
+        rejection.source().unwrap_or(rejection)
+    ))
 }
 
 pub async fn read_body(body: axum::body::Body, most_bytes: usize) -> Result<Bytes, Problem> {

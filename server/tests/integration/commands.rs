@@ -126,21 +126,23 @@ async fn a_method_call_ends_with_the_devices_reply() {
 }
 
 #[tokio::test]
-async fn a_wish_that_the_device_refuses_fails_and_is_not_sent_again() {
+async fn a_set_that_the_device_refuses_fails_whole_and_is_not_sent_again() {
     let (app, login) = TestApp::with_device().await;
     let mut device = app.connect(&login).await;
+    app.api.desire(D1, json!({"target": 999})).await;
+    device.command().await;
     app.api.desire(D1, json!({"valve": "open"})).await;
     let id = device.command().await["id"].clone();
     assert!(device.publish("cmd/reply", json!({"id": id, "ok": false, "error": "jammed"})).await);
     assert_eq!(
         (app.api.shadow(D1).await["desired"].clone(), app.api.statuses(D1).await),
-        (json!({}), json!(["failed"]))
+        (json!({}), json!(["failed", "failed"]))
     );
     assert!(app.connect(&login).await.unread().await.is_empty());
 }
 
 #[tokio::test]
-async fn a_childs_commands_go_through_its_gateway() {
+async fn a_childs_commands_go_through_its_gateway_and_stay_queued_until_it_is_back() {
     let (app, _) = TestApp::with_device().await;
     let (login, child) = (app.add_gateway().await, "/products/thermo/devices/a");
     app.api.desire(child, json!({"valve": "open"})).await;
@@ -153,6 +155,14 @@ async fn a_childs_commands_go_through_its_gateway() {
 
     app.api.post(&format!("{child}/commands"), json!({"method": "reboot"})).await.expect(201);
     let id = gateway.command().await["id"].clone();
+    assert!(gateway.unread().await.is_empty());
+    assert_eq!(app.api.statuses(child).await, json!(["queued", "queued"]));
+
+    gateway.report(json!({"records": [{"deviceId": "a", "properties": {"temp": 20}}]})).await;
+    assert_eq!(
+        [&gateway.command().await["id"], &gateway.command().await["id"]],
+        [&command["id"], &id]
+    );
     assert!(
         gateway
             .publish(
@@ -162,4 +172,42 @@ async fn a_childs_commands_go_through_its_gateway() {
             .await
     );
     assert_eq!(app.api.statuses(child).await, json!(["sent", "confirmed"]));
+}
+
+#[tokio::test]
+async fn a_set_that_has_shrunk_has_a_new_id_and_its_command_is_not_called_confirmed() {
+    let (app, login) = TestApp::with_device().await;
+    let mut device = app.connect(&login).await;
+    app.api.desire(D1, json!({"target": 20, "valve": "open"})).await;
+    let whole = device.command().await;
+    app.api.desire(D1, json!({"valve": null})).await;
+    assert_ne!(device.command().await["id"], whole["id"]);
+    device.report(json!({"properties": {"target": 20}})).await;
+    assert_eq!(app.api.statuses(D1).await, json!(["superseded"]));
+}
+
+#[tokio::test]
+async fn neither_a_resent_older_reading_nor_a_former_gateway_meets_a_wish() {
+    let (app, _) = TestApp::with_device().await;
+    let (mut gateway, child, now) =
+        (app.connect(&app.add_gateway().await).await, "/products/thermo/devices/a", app.now());
+    let valve = |position: &str, time_ms: i64| json!({"records": [{"deviceId": "a", "timestamp": time_ms, "properties": {"valve": position}}]});
+    gateway.report(valve("closed", now - 5_000)).await;
+    app.api.desire(child, json!({"valve": "open"})).await;
+    gateway.report(valve("open", now - 60_000)).await;
+    app.api.patch(child, json!({"via": null})).await.expect(200);
+    gateway.report(valve("open", now)).await;
+    assert_eq!(app.api.shadow(child).await["desired"], json!({"valve": "open"}));
+}
+
+#[tokio::test]
+async fn a_child_that_is_enabled_again_gets_its_commands() {
+    let (app, _) = TestApp::with_device().await;
+    let (login, child) = (app.add_gateway().await, "/products/thermo/devices/a");
+    app.api.post(&format!("{child}/commands"), json!({"method": "reboot"})).await.expect(201);
+    app.api.patch(child, json!({"disabled": true})).await.expect(200);
+    let mut gateway = app.connect(&login).await;
+    assert!(gateway.unread().await.is_empty());
+    app.api.patch(child, json!({"disabled": false})).await.expect(200);
+    assert_eq!(gateway.command().await["method"], "reboot");
 }

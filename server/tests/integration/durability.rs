@@ -83,7 +83,7 @@ async fn every_acknowledged_record_is_in_history_once_after_ten_kills() {
             acknowledged: 0,
         });
     }
-    let mut version = 0;
+
     for kill in 0..KILLS {
         let total = Arc::new(AtomicUsize::new(0));
         let sending: Vec<_> = senders
@@ -91,14 +91,14 @@ async fn every_acknowledged_record_is_in_history_once_after_ten_kills() {
             .map(|sender| tokio::spawn(sender.send_until_cut_off(server.mqtt, total.clone())))
             .collect();
         until(true, async || total.load(Ordering::Relaxed) > 300 + 170 * kill).await;
-        version = server.api.shadow(D1).await["version"].as_u64().unwrap();
+        let version = server.api.shadow(D1).await["version"].as_u64().unwrap();
         server.child.kill().await.unwrap();
         for sender in sending {
             senders.push(sender.await.unwrap());
         }
         server = start().await;
+        assert!(server.api.shadow(D1).await["version"].as_u64().unwrap() >= version);
     }
-    assert!(server.api.shadow(D1).await["version"].as_u64().unwrap() >= version);
     for (number, sender) in senders.iter().enumerate() {
         let device = format!("/products/thermo/devices/d{number}");
         let stored: Vec<i64> =

@@ -81,6 +81,9 @@ async fn a_changed_model_applies_at_once_and_a_stored_property_keeps_its_type() 
     let (app, login) = TestApp::with_device().await;
     let mut device = app.connect(&login).await;
     device.report(json!({"properties": {"temp": 20}})).await;
+    device.report(json!({"replayed": true, "properties": {"count": 1}})).await;
+    let history_only = json!({"properties": {"count": {"type": "string"}}});
+    app.api.put("/products/thermo", history_only).await.expect_problem(409, "stored readings");
     app.api
         .put("/products/thermo", json!({"properties": {"hum": {"type": "string"}}}))
         .await

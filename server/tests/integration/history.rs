@@ -19,7 +19,7 @@ async fn from_is_inclusive_and_to_is_exclusive() {
     let (app, midnight) = with_readings(&[(0, 1), (1, 2), (2, 3), (3, 4)]).await;
     let query = format!(
         "temp&from={}&to={}&limit=1",
-        midnight + MINUTE_MS,
+        (midnight + MINUTE_MS) / 1_000,
         rfc3339(midnight + 3 * MINUTE_MS)
     );
     assert_eq!(app.api.values(D1, &query).await, json!([2.0, 3.0]));

@@ -120,7 +120,7 @@ async fn a_childs_refused_record_shows_on_the_child() {
 }
 
 #[tokio::test]
-async fn a_stream_with_too_many_gaps_takes_only_what_mends_them() {
+async fn past_a_streams_limit_of_ranges_records_are_still_stored_with_a_warning() {
     let (app, login) = TestApp::with_device().await;
     let mut device = app.connect(&login).await;
     let losses: Vec<Json> = (1..=limits::RANGES_PER_STREAM)
@@ -129,7 +129,10 @@ async fn a_stream_with_too_many_gaps_takes_only_what_mends_them() {
     for losses in losses.chunks(limits::RECORDS_PER_MESSAGE) {
         device.ask(json!({"losses": losses})).await;
     }
-    assert_eq!(device.ask(record(1, 20)).await["acks"][0]["error"]["code"], "too_many_gaps");
+    assert_mentions(&device.ask(record(101, 19)).await["warnings"][0], "start a new generation");
+    assert_eq!(app.api.values(D1, "temp").await, json!([19.0]));
+    assert_eq!(app.api.list(D1, "streams").await[0]["committed"], json!([]));
     device.ask(json!({"losses": [{"generation": "g1", "from": 2, "to": 100}]})).await;
-    assert_eq!(device.ask(record(1, 20)).await["acks"][0]["committed"], json!([[1, 1]]));
+    assert_eq!(device.ask(record(1, 20)).await["warnings"], Json::Null);
+    assert_eq!(app.api.list(D1, "streams").await[0]["committed"], json!([[1, 1]]));
 }

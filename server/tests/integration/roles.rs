@@ -61,6 +61,7 @@ const FUNCTIONS: &[(&str, &str, Option<Role>)] = &[
     ("commands", "device=thermo.d1", Some(Viewer)),
     ("events", "device=thermo.d1", Some(Viewer)),
     ("refusals", "device=thermo.d1", Some(Viewer)),
+    ("streams", "device=thermo.d1", Some(Viewer)),
     ("save-product", "form[key]=one&form[offline_after_seconds]=60", Some(Operator)),
     ("save-product-json", r#"json={"key":"two"}"#, Some(Operator)),
     ("delete-product", "key=spare", Some(Operator)),

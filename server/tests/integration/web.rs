@@ -44,10 +44,17 @@ async fn a_devices_text_stays_text_on_every_page() {
     let browser = Browser::signed_in(&app, Role::Admin).await;
     let tabs = ["", "shadow", "commands", "events", "refusals", "settings"]
         .map(|tab| format!("/devices/thermo/d1?tab={tab}"));
-    for path in
-        ["/", "/controls", "/devices", "/devices/new", "/products", "/products/thermo/model"]
-            .into_iter()
-            .chain(tabs.iter().map(String::as_str))
+    for path in [
+        "/",
+        "/controls",
+        "/devices",
+        "/devices/new",
+        "/products",
+        "/products/thermo/model",
+        "/products/thermo/model?as=json",
+    ]
+    .into_iter()
+    .chain(tabs.iter().map(String::as_str))
     {
         let page = browser.open(path).await;
         assert!(page.text.contains("&lt;img") && !page.text.contains("<img"), "{path}");

@@ -58,6 +58,10 @@ impl Chart {
                 (Scale { values: 0.0..1.0, labels: vec![String::new(); 2] }, false)
             }
             states if states.is_empty() => (Scale::around(least, most), false),
+            // A switch is drawn with "on" at the top, in whichever order the model lists it.
+            states if matches!(&states[..], [on, _] if ["on", "open"].contains(&on.to_lowercase().as_str())) => {
+                (Scale::of_states(states).flipped(), true)
+            }
             states => (Scale::of_states(states), true),
         };
         Self::drawn(title, summary, scale, &runs, times, is_stepped)
@@ -132,6 +136,11 @@ impl Scale {
         let labels =
             (bottom..=top).rev().map(|level| format::number(level as f64 * step)).collect();
         Self { values: bottom as f64 * step..top as f64 * step, labels }
+    }
+
+    fn flipped(mut self) -> Self {
+        self.labels.reverse();
+        Self { values: self.values.end..self.values.start, ..self }
     }
 
     fn of_states(mut states: Vec<String>) -> Self {

@@ -57,7 +57,7 @@ fn ControlRow(device: Memo<Device>, control: Memo<Control>) -> impl IntoView {
         None => entry(label.clone(), property, control, set),
     };
     let cancel = move || {
-        (is_pending.get() && !is_locked()).then(|| view! { <ActionForm action=withdraw>{target()}{submit(withdraw, "link", "Cancel")}</ActionForm> })
+        (is_pending.get() && may_command).then(|| view! { <ActionForm action=withdraw>{target()}{submit(withdraw, "link", "Cancel")}</ActionForm> })
     };
     view! {
         <div class="control" class:pending=is_pending role="group" aria-label=label.clone()>
@@ -151,10 +151,13 @@ fn describe(control: &Control, device: &Device) -> String {
         .as_ref()
         .map_or_else(|| "Not reported yet".into(), |value| format!("Now {}", text(value)));
     match (&control.pending, &control.last) {
+        (Some(wish), _) if device.disabled => {
+            format!("Pending: {}. The device is disabled, so it is not sent", text(wish))
+        }
         (Some(wish), Some((CommandStatus::Confirmed, _))) => {
             format!("Accepted: {}. Waiting for the device to report it", text(wish))
         }
-        (Some(wish), Some((CommandStatus::Sent, _))) => {
+        (Some(wish), Some((CommandStatus::Sent, _))) if device.online => {
             format!("Pending: {}. Sent, waiting for the device to confirm", text(wish))
         }
         (Some(wish), _) if device.online => {

@@ -100,14 +100,14 @@ fn row(
             <td class="short muted"><Ago time_ms=created_at /></td>
             <td class="short">
                 <div class="actions">
-                    <Confirm id=format!("password-{id}") label="Set password" question=set_question consequence="They are signed out everywhere.">
+                    <Confirm id=format!("password-{id}") label="Set password" question=set_question consequence="Every session of this user ends.">
                         <ActionForm action=edit attr:class="stack whole">
                             {target()}
                             <NewPassword label="New password" />
                             {submit(edit, "primary", "Set password")}
                         </ActionForm>
                     </Confirm>
-                    <Confirm id=format!("delete-{id}") label="Delete" question=delete_question consequence="They are signed out, and cannot sign in again.">
+                    <Confirm id=format!("delete-{id}") label="Delete" question=delete_question consequence="Every session of this user ends, and they cannot sign in again.">
                         <ActionForm action=delete>{target()}{submit(delete, "danger", "Delete user")}</ActionForm>
                     </Confirm>
                 </div>

@@ -1,6 +1,7 @@
 //! One device. The tab, chart range and page are in the URL.
 
 mod commands;
+mod ledger;
 mod readings;
 mod records;
 mod settings;
@@ -57,12 +58,13 @@ pub async fn read_device(device: String) -> Result<Summary, AppError> {
     })
 }
 
-const TABS: [(&str, &str, Role); 6] = [
+const TABS: [(&str, &str, Role); 7] = [
     ("", "Readings", Role::Viewer),
     ("shadow", "Shadow", Role::Viewer),
     ("commands", "Commands", Role::Viewer),
     ("events", "Events", Role::Viewer),
     ("refusals", "Refusals", Role::Viewer),
+    ("ledger", "Ledger", Role::Viewer),
     ("settings", "Settings", Role::Operator),
 ];
 
@@ -94,6 +96,7 @@ pub fn DevicePage() -> impl IntoView {
                 "commands" => commands::tab(login, summary),
                 "events" => records::events(login),
                 "refusals" => records::refusals(login),
+                "ledger" => ledger::tab(login),
                 "settings" if has_role(Role::Operator) => settings::tab(login, summary),
                 _ => readings::tab(login, summary),
             })

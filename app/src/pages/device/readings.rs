@@ -128,7 +128,7 @@ fn values(Summary { model, shadow, .. }: &Summary) -> AnyView {
             || "Not reported yet".into_any(),
             |about| view! { <Ago time_ms=about.timestamp /> {about.bad_clock.then_some(" · bad clock")} }.into_any(),
         );
-        let is_long = value.as_ref().is_some_and(|value| value.len() > 12);
+        let is_long = value.as_ref().is_some_and(|value| value.len() > 10);
         let unit = property.unit.clone().filter(|_| value.is_some());
         view! {
             <div class="card tile" role="group" aria-label=format!("{label} reading")>

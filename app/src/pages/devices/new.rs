@@ -43,7 +43,7 @@ pub fn NewDevicePage() -> impl IntoView {
                 <Field label="Product">
                     <select name="product">{options(products.get(), &chosen.get())}</select>
                 </Field>
-                <Field label="Name" hint="Part of its topics, and never changes: letters, digits and _ - . :">
+                <Field label="Name" hint="Part of its topics, and never changes: letters, digits, underscores, hyphens, dots and colons.">
                     <input name="name" required autocapitalize="none" autocomplete="off" placeholder="dev-001" />
                 </Field>
                 <DeviceFields form=DeviceForm::default() />

@@ -1,15 +1,15 @@
 //! Making and changing a product: as a form, or as the JSON that the API takes.
 
-use leptos::prelude::*;
-use leptos_router::hooks::{use_navigate, use_params_map};
+use leptos::{prelude::*, server_fn::ServerFn};
+use leptos_router::hooks::{use_location, use_navigate, use_params_map};
 use muster_model::{people::Role, thing::ThingModel};
 
 use super::form::{ModelFields, ModelForm};
 use crate::{
-    components::{Confirm, Field, PageHead, Toggle, on_success, outcome, submit},
+    components::{Confirm, Field, FormAction, PageHead, on_success, outcome, submit},
     error::AppError,
     format,
-    live::{loaded, part},
+    live::{self, loaded, part},
     viewer::{has_role, only_for},
 };
 
@@ -109,44 +109,74 @@ pub fn ProductPage() -> impl IntoView {
 
 #[component]
 fn Editor(model: Memo<ThingModel>) -> impl IntoView {
-    let (by_form, by_json) =
-        (ServerAction::<SaveProduct>::new(), ServerAction::<SaveProductJson>::new());
-    let existing = StoredValue::new(model.with_untracked(|model| model.key.clone()));
-    let (is_new, is_locked) = (existing.with_value(String::is_empty), !has_role(Role::Operator));
-    let (label, done) = if is_new { ("Create product", "") } else { ("Save", "Saved.") };
-    if is_new {
-        let [after_form, after_json] = [use_navigate(), use_navigate()];
-        on_success(by_form, move |path| after_form(&path, Default::default()));
-        on_success(by_json, move |path| after_json(&path, Default::default()));
-    }
-    let target =
-        move || view! { <input type="hidden" name="existing" value=existing.get_value() /> };
-    let json = part(model, |model| serde_json::to_string_pretty(model).unwrap_or_default());
-    // Leptos writes a textarea's text unescaped, so what HTML would read is spelt the other way that JSON has.
-    let inert_json = json.get_untracked().replace('<', "\\u003c").replace('&', "\\u0026");
-    // Keyed by the model, so that the fields start anew when it has been saved or has learnt.
-    let fields = move || view! { <For each=move || [(json.get(), model.get())] key=|(json, _)| json.clone() children=move |(_, model)| view! { <ModelFields model is_new /> } /> };
+    let (path, as_json) = (use_location().pathname, part(live::query("as"), |view| view == "json"));
     view! {
-        <ActionForm action=by_form>
-            <fieldset class="stack" disabled=is_locked>
-                {target()}
-                {fields()}
-                {outcome(by_form, done)}
-                <div class="actions" hidden=is_locked>{submit(by_form, "primary", label)}</div>
-            </fieldset>
-        </ActionForm>
-        <Toggle summary="As JSON, with events and methods">
-            <ActionForm action=by_json>
-                <fieldset class="card stack" disabled=is_locked>
-                    {target()}
-                    <Field label="Thing model">
-                        <textarea name="json" class="code" rows="18" spellcheck="false" prop:value=json>{inert_json}</textarea>
-                    </Field>
-                    {outcome(by_json, done)}
-                    <div class="actions" hidden=is_locked>{submit(by_json, "", "Save JSON")}</div>
-                </fieldset>
-            </ActionForm>
-        </Toggle>
+        <nav class="tabs" aria-label="Editor">
+            <a href=path aria-current=move || (!as_json.get()).then_some("page")>"Form"</a>
+            <a href=move || format::with_query(&path.get(), "as", "json") aria-current=move || as_json.get().then_some("page")>
+                "JSON, with events and methods"
+            </a>
+        </nav>
+        {move || {
+            let editor = if as_json.get() { json_editor } else { form_editor };
+            untrack(|| editor(model))
+        }}
+    }
+    .into_any()
+}
+
+fn form_editor(model: Memo<ThingModel>) -> AnyView {
+    let action = ServerAction::<SaveProduct>::new();
+    let fields =
+        |model: ThingModel| view! { <ModelFields is_new=model.key.is_empty() model /> }.into_any();
+    view! { <ActionForm action>{editing(action, model, fields)}</ActionForm> }.into_any()
+}
+
+fn json_editor(model: Memo<ThingModel>) -> AnyView {
+    let action = ServerAction::<SaveProductJson>::new();
+    let fields = |model: ThingModel| {
+        let json = serde_json::to_string_pretty(&model).unwrap_or_default();
+        // Leptos writes a textarea's text unescaped, so these two get JSON's other spelling.
+        let inert = json.replace('<', "\\u003c").replace('&', "\\u0026");
+        view! {
+            <Field label="Thing model">
+                <textarea name="json" class="code" rows="24" spellcheck="false" prop:value=json>{inert}</textarea>
+            </Field>
+        }
+        .into_any()
+    };
+    view! { <ActionForm action>{editing(action, model, fields)}</ActionForm> }.into_any()
+}
+
+/// The fields follow the model, which may learn at any time, until someone starts to edit them.
+fn editing<S>(
+    action: ServerAction<S>,
+    model: Memo<ThingModel>,
+    fields: fn(ThingModel) -> AnyView,
+) -> AnyView
+where
+    S: FormAction + ServerFn<Output = String>,
+{
+    let existing = model.with_untracked(|model| model.key.clone());
+    let (is_new, is_locked) = (existing.is_empty(), !has_role(Role::Operator));
+    let (label, done) = if is_new { ("Create product", "") } else { ("Save", "Saved.") };
+    let (is_edited, navigate) = (RwSignal::new(false), use_navigate());
+    on_success(action, move |path| {
+        if is_new { navigate(&path, Default::default()) } else { is_edited.set(false) }
+    });
+    let shown = Memo::new(move |last: Option<&ThingModel>| {
+        last.filter(|_| is_edited.get()).cloned().unwrap_or_else(|| {
+            is_edited.track();
+            model.get()
+        })
+    });
+    view! {
+        <fieldset class="stack" disabled=is_locked on:input=move |_| is_edited.set(true) on:click=move |_| is_edited.set(true)>
+            <input type="hidden" name="existing" value=existing />
+            <For each=move || [shown.get()] key=|model| format!("{model:?}") children=fields />
+            {outcome(action, done)}
+            <div class="actions" hidden=is_locked>{submit(action, "primary", label)}</div>
+        </fieldset>
     }
     .into_any()
 }

@@ -12,6 +12,8 @@ pub struct ModelForm {
     key: String,
     name: String,
     properties: Vec<PropertyForm>,
+    /// The properties that the form started with, to tell one that was removed from one learnt since.
+    started_with: String,
     time_zone: String,
     offline_after_seconds: u32,
     trust_clock: bool,
@@ -98,6 +100,12 @@ mod reading {
                     )));
                 }
             }
+            let started_with = comma_list(&self.started_with);
+            for (name, property) in
+                before.properties.into_iter().filter(|(name, _)| !started_with.contains(name))
+            {
+                model.properties.entry(name).or_insert(property);
+            }
             Ok(model)
         }
     }
@@ -145,6 +153,7 @@ pub fn ModelFields(model: ThingModel, is_new: bool) -> impl IntoView {
     // The empty row at the end is how a page with no wasm adds a property.
     let rows = model.properties.iter().map(PropertyForm::of).chain([PropertyForm::default()]);
     let rows = RwSignal::new(rows.enumerate().collect::<Vec<_>>());
+    let started_with = model.properties.keys().cloned().collect::<Vec<_>>().join(",");
     let next_place = StoredValue::new(model.properties.len());
     let add = move |_| {
         next_place.update_value(|place| *place += 1);
@@ -171,12 +180,13 @@ pub fn ModelFields(model: ThingModel, is_new: bool) -> impl IntoView {
             <Field label="Name" hint="Any text.">
                 <input name="form[name]" value=name placeholder="Thermostat" />
             </Field>
-            <Field label="Key" hint="Part of its topics, and never changes: letters, digits, _ and -.">
+            <Field label="Key" hint="Part of its topics, and never changes: letters, digits, underscores and hyphens.">
                 <input name="form[key]" value=key required readonly=!is_new autocapitalize="none" placeholder="thermo" />
             </Field>
         </div>
         <section class="card stack">
             <h2>"Properties"</h2>
+            <input type="hidden" name="form[started_with]" value=started_with />
             <For each=move || rows.get() key=|(place, _)| *place children=row />
             <div class="actions"><button type="button" class="needs-wasm" on:click=add>"Add a property"</button></div>
         </section>

@@ -51,9 +51,7 @@ impl Property {
             PropertyType::String => Value::Text(text(sent).ok_or_else(|| wrong("text"))?),
             PropertyType::Enum => {
                 let choice = text(sent).and_then(|text| self.choice(&text));
-                Value::Text(choice.ok_or_else(|| {
-                    wrong(&format!("one of {}", excerpt(&self.values.join(", "))))
-                })?)
+                Value::Text(choice.ok_or_else(|| wrong(&format!("one of {}", self.some_values())))?)
             }
             PropertyType::Json if depth(sent) > limits::VALUE_DEPTH => {
                 return Err(format!("is nested more than {} deep", limits::VALUE_DEPTH));
@@ -62,6 +60,11 @@ impl Property {
         };
         self.check_bounds(&value)?;
         Ok(value)
+    }
+
+    fn some_values(&self) -> String {
+        let shown = self.values.iter().take(10).map(|value| excerpt(value));
+        shown.chain(self.values.get(10).map(|_| "…".into())).collect::<Vec<_>>().join(", ")
     }
 
     fn choice(&self, sent: &str) -> Option<String> {

@@ -16,6 +16,11 @@ use crate::{Platform, Result, registry::Known, secrets};
 /// Starts the id of an empty desired set, which no command stands behind.
 pub const EMPTY_SET_PREFIX: &str = "empty-";
 
+/// The command behind the id of a `cmd/set`.
+pub fn command_of(message_id: &str) -> &str {
+    message_id.split('.').next().unwrap_or(message_id)
+}
+
 /// One `cmd/set`, before it is addressed.
 struct Letter {
     message: CommandMessage,
@@ -45,8 +50,21 @@ impl Platform {
             calls
                 .iter()
                 .filter(|call| call.status == CommandStatus::Queued)
-                .for_each(|call| self.send_call(&target, call));
+                .for_each(|call| self.send_call(&target, call, false));
         }
+        Ok(())
+    }
+
+    /// For a child that is back: its gateway may not have kept what it was given meanwhile.
+    pub(crate) async fn send_again(&self, child: &Known) -> Result<()> {
+        if !self.shadows.get(child.id()).desired.is_empty() {
+            self.post_desired(child, true);
+        }
+        let calls = commands::open_calls(&self.db, child.id()).await?;
+        calls
+            .iter()
+            .filter(|call| call.status == CommandStatus::Queued)
+            .for_each(|call| self.send_call(child, call, true));
         Ok(())
     }
 
@@ -63,7 +81,11 @@ impl Platform {
         let outstanding: Vec<(&String, &Desired)> =
             shadow.desired.iter().filter(|(_, held)| !held.has_expired(now_ms)).collect();
         let id = match outstanding.iter().max_by_key(|(_, held)| held.position) {
-            Some((_, newest)) => newest.command.clone(),
+            Some((_, newest)) if newest.position == shadow.desired_revision => {
+                newest.command.clone()
+            }
+            // The set has changed since, and a device drops an id that it has seen.
+            Some((_, newest)) => format!("{}.{}", newest.command, shadow.desired_revision),
             None if asked => format!("{EMPTY_SET_PREFIX}{}", secrets::token(10)),
             None => return self.withdraw_from(device, &slot),
         };
@@ -91,7 +113,7 @@ impl Platform {
         );
     }
 
-    pub(super) fn send_call(&self, device: &Known, call: &Command) {
+    pub(super) fn send_call(&self, device: &Known, call: &Command, again: bool) {
         let (id, request) = (call.id.clone(), call.request.clone());
         let message = CommandMessage {
             id,
@@ -107,7 +129,7 @@ impl Platform {
                 message,
                 slot: call.id.clone(),
                 revision: 0,
-                again: false,
+                again,
                 commands: vec![call.id.clone()],
             },
         );
@@ -116,7 +138,7 @@ impl Platform {
     fn post(
         &self,
         device: &Known,
-        Letter { mut message, slot, revision, again, commands }: Letter,
+        Letter { mut message, slot, revision, again, mut commands }: Letter,
     ) {
         let expires_in_ms = message.expires_at.map(|expires_ms| expires_ms - self.clock.now_ms());
         if device.row.disabled || expires_in_ms.is_some_and(|left_ms| left_ms <= 0) {
@@ -126,6 +148,10 @@ impl Platform {
             Some(gateway) if !self.broker.is_listening(device.id()) => {
                 (message.product_key, message.device_id) =
                     (Some(device.row.product_key.clone()), Some(device.row.name.clone()));
+                // That the gateway has it says nothing of a child that is away.
+                if !self.presence.of(device.id()).0 {
+                    commands.clear();
+                }
                 gateway
             }
             _ => device.id(),

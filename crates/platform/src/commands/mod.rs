@@ -32,8 +32,12 @@ impl Platform {
         address: &DeviceAddress,
         patch: ShadowPatch,
     ) -> Result<ShadowDocument> {
-        let device = self.device_to_command(actor, address).await?;
+        actor.require(Role::Operator)?;
+        let device = self.find_device(actor, address).await?;
         let (set, withdrawn) = read_wishes(&device, &patch)?;
+        if !set.is_empty() {
+            check_enabled(&device)?;
+        }
         let desired =
             set.iter().map(|wish| (wish.property.clone(), wish.value.to_json())).collect();
         let request = CommandRequest { desired: Some(desired), ..CommandRequest::default() };
@@ -74,7 +78,9 @@ impl Platform {
         address: &DeviceAddress,
         call: MethodCall,
     ) -> Result<Command> {
-        let device = self.device_to_command(actor, address).await?;
+        actor.require(Role::Operator)?;
+        let device = self.find_device(actor, address).await?;
+        check_enabled(&device)?;
         check_call(&device, &call)?;
         let now_ms = self.clock.now_ms();
         let params = call.params.unwrap_or_else(|| serde_json::json!({}));
@@ -90,7 +96,7 @@ impl Platform {
         }
         commands::insert(&mut tx, device.id(), &command).await?;
         tx.commit().await?;
-        self.send_call(&device, &command);
+        self.send_call(&device, &command, false);
         self.live.touch([device.id()]);
         Ok(command)
     }
@@ -147,15 +153,13 @@ impl Platform {
         self.live.touch(calls.into_iter().map(|(device, _)| device));
         Ok(())
     }
+}
 
-    async fn device_to_command(&self, actor: &Actor, address: &DeviceAddress) -> Result<Known> {
-        actor.require(Role::Operator)?;
-        let device = self.find_device(actor, address).await?;
-        if device.row.disabled {
-            return Err(Problem::conflict("the device is disabled, so it takes no commands"));
-        }
-        Ok(device)
+fn check_enabled(device: &Known) -> Result<()> {
+    if device.row.disabled {
+        return Err(Problem::conflict("the device is disabled, so it takes no commands"));
     }
+    Ok(())
 }
 
 fn new_command(

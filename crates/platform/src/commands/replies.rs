@@ -13,7 +13,7 @@ use muster_model::{
 };
 use muster_store::{Tx, commands};
 
-use super::courier::EMPTY_SET_PREFIX;
+use super::courier::{EMPTY_SET_PREFIX, command_of};
 use crate::{Platform, Result, commit::Work, ingest::Prepared, registry::Known};
 
 impl Platform {
@@ -34,7 +34,7 @@ impl Platform {
         };
         let reply = match parse_reply(&payload) {
             Ok(reply) if reply.id.starts_with(EMPTY_SET_PREFIX) => return Ok(Work::Nothing),
-            Ok(reply) => reply,
+            Ok(reply) => CommandReply { id: command_of(&reply.id).into(), ..reply },
             Err(failure) => return refuse(failure),
         };
         let device = match self.carried_by(&sender, &reply.origin).await? {

@@ -76,6 +76,16 @@ impl Ledger {
 }
 
 impl OpenStream {
+    /// A copy to go back to.
+    pub fn fork(&self) -> Self {
+        Self {
+            key: self.key.clone(),
+            state: self.state.clone(),
+            new_hashes: self.new_hashes.clone(),
+            last_read: None,
+        }
+    }
+
     pub fn commit(&mut self, seq: u64, hash: ContentHash) {
         self.state.committed.insert(seq..=seq);
         self.new_hashes.insert(seq, hash);

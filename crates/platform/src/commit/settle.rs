@@ -96,29 +96,32 @@ impl Settling<'_> {
             return Ok(ack);
         };
         let mut stream = self.batch.ledger.open((device, generation.clone()));
-        if stream.state.is_fragmented() && !mends_gaps(&stream, &records, group) {
-            self.batch.ledger.close(stream);
-            let message = format!(
-                "the stream has {} gaps, the most it may: fill some, or start a new generation",
-                limits::RANGES_PER_STREAM
-            );
-            return Ok(self.defer(records.len(), Failure::retryable("too_many_gaps", message)));
-        }
+        let at_limit = stream.state.is_fragmented().then(|| stream.fork());
         for checked in records {
             match checked.seq.filter(|seq| stream.state.committed.contains(*seq)) {
                 Some(seq) => self.settle_repeat(tx, seq, &checked, &mut stream, &mut ack).await?,
                 None => self.settle_record(device, checked, Some(&mut stream), &mut ack),
             }
         }
-        for loss in group.losses.drain(..) {
+        for loss in &group.losses {
             stream.state.lost.insert(loss.from..=loss.to);
             ack.lost.insert(loss.from..=loss.to);
-            self.batch.ledger.losses.push((device, loss));
         }
         for snapshot in group.snapshots.drain(..) {
             stream.state.observe(snapshot.accepted, snapshot.queued, snapshot.sent_ms);
         }
         separate_lists(&mut ack, &stream);
+        match at_limit.filter(|before| stream.state.range_count() > before.state.range_count()) {
+            // Readings matter more than their account, so it is the ledger that stops growing.
+            Some(before) => {
+                stream = before;
+                let most = limits::RANGES_PER_STREAM;
+                self.warn(device, None, format!("the stream has {most} ranges, so these seqs are not entered in it, and a repeat may be stored again: start a new generation"));
+            }
+            None => {
+                self.batch.ledger.losses.extend(group.losses.drain(..).map(|loss| (device, loss)))
+            }
+        }
         self.batch.ledger.close(stream);
         self.batch.touched.push(device);
         Ok(ack)
@@ -159,11 +162,7 @@ impl Settling<'_> {
             ack.committed.insert(seq..=seq);
         }
         for reason in accepted.left_out.drain(..).chain(accepted.time_notice.take()) {
-            let reason = self.locate(index, seq, &reason);
-            if self.warnings.len() < limits::REASONS_PER_MESSAGE {
-                self.warnings.push(reason.clone());
-            }
-            self.refusals.note(device, Some(index), reason);
+            self.warn(device, Some(index), self.locate(index, seq, &reason));
         }
         let Accepted { record, freshness, events, .. } = accepted;
         for (ordinal, event) in events.into_iter().enumerate() {
@@ -217,6 +216,13 @@ impl Settling<'_> {
         Ok(())
     }
 
+    fn warn(&mut self, device: DeviceId, record: Option<usize>, reason: String) {
+        if self.warnings.len() < limits::REASONS_PER_MESSAGE {
+            self.warnings.push(reason.clone());
+        }
+        self.refusals.note(device, record, reason);
+    }
+
     fn locate(&self, index: usize, seq: Option<u64>, reason: &str) -> String {
         match seq {
             Some(seq) => format!("seq {seq}: {reason}"),
@@ -224,17 +230,6 @@ impl Settling<'_> {
             None => reason.into(),
         }
     }
-}
-
-/// Whether the group would leave a stream that is at its limit with no more ranges than it has.
-fn mends_gaps(stream: &OpenStream, records: &[Checked], group: &Group) -> bool {
-    let mut after = stream.state.clone();
-    for (seq, checked) in records.iter().filter_map(|checked| Some((checked.seq?, checked))) {
-        if checked.verdict.is_ok() { &mut after.committed } else { &mut after.rejected }
-            .insert(seq..=seq);
-    }
-    group.losses.iter().for_each(|loss| after.lost.insert(loss.from..=loss.to));
-    after.range_count() <= stream.state.range_count()
 }
 
 /// Leaves each seq in one list: the first that applies of conflicts, committed, rejected and lost.

@@ -65,7 +65,7 @@ impl Platform {
         patch: DevicePatch,
     ) -> Result<Device> {
         let (mut tx, mut row) = self.lock_device(actor, address).await?;
-        let via_before = row.via_id;
+        let route_before = (row.via_id, row.disabled);
         apply(&mut tx, &*self.find_product(actor, address.product_key()).await?, &mut row, patch)
             .await?;
         devices::update(&mut tx, &row).await?;
@@ -75,7 +75,7 @@ impl Platform {
         if row.disabled {
             self.broker.disconnect(row.id);
             self.mark_offline(row.id);
-        } else if row.via_id != via_before {
+        } else if (row.via_id, row.disabled) != route_before {
             self.send_outstanding(&self.find_device(actor, address).await?, false).await?;
         }
         self.describe(&row).await

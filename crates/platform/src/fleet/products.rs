@@ -52,7 +52,7 @@ impl Platform {
         }
         let model = checked(ThingModel { key: key.into(), ..model })?;
         let members = devices::ids_in_product(&self.db, before.id).await?;
-        self.check_types_kept(&model, &members).await?;
+        self.check_types_kept(&before.model, &model, &members).await?;
         let mut tx = self.db.begin().await?;
         products::update(&mut tx, before.id, &model).await?;
         tx.commit().await?;
@@ -76,14 +76,28 @@ impl Platform {
         Ok(())
     }
 
-    /// Shadows remember a property that has left the model, so it cannot return as another type.
-    async fn check_types_kept(&self, model: &ThingModel, members: &[DeviceId]) -> Result<()> {
+    async fn check_types_kept(
+        &self,
+        before: &ThingModel,
+        model: &ThingModel,
+        members: &[DeviceId],
+    ) -> Result<()> {
         self.feed.catch_up(&self.feed.shadow).await;
-        for shadow in members.iter().map(|device| self.shadows.get(*device)) {
-            for (name, held) in &shadow.reported {
-                if let Some(property) =
-                    model.properties.get(name).filter(|property| !property.kind.stores(&held.value))
-                {
+        self.feed.catch_up(&self.feed.history).await;
+        for (name, property) in &model.properties {
+            let kind_before = before.properties.get(name).map(|property| property.kind);
+            if kind_before == Some(property.kind) {
+                continue;
+            }
+            for device in members {
+                // Shadows remember a property that has left the model, and history what never reached them.
+                let mut stored =
+                    self.shadows.get(*device).reported.remove(name).map(|held| held.value);
+                if stored.is_none() && kind_before.is_some() {
+                    let last = self.history.last_in(*device, name, 0..i64::MAX).await?;
+                    stored = last.and_then(|record| record.value(name).cloned());
+                }
+                if stored.is_some_and(|value| !property.kind.stores(&value)) {
                     let kind = property.kind.name();
                     return Err(Problem::conflict(format!(
                         "\"{name}\" has stored readings that are not of type {kind}: add a property under a new name, with \"{name}\" as its alias"

@@ -3,7 +3,7 @@
 use muster_model::{
     Json, limits,
     message::SentRecord,
-    thing::{Property, check_property_name},
+    thing::{Property, PropertyType, check_property_name},
 };
 use muster_store::products;
 
@@ -40,11 +40,18 @@ impl Platform {
         let Some(current) = products::by_key(&mut tx, key).await?.map(Product::from) else {
             return Ok(());
         };
-        let mut model = current.model.clone();
+        let (mut model, held) = (current.model.clone(), self.shadows.get(device.id()).reported);
         let room = limits::PROPERTIES_PER_PRODUCT.saturating_sub(model.properties.len());
-        model.properties.extend(
-            learnable(&current, record).take(room).map(|(name, property)| (name.clone(), property)),
-        );
+        model.properties.extend(learnable(&current, record).take(room).map(
+            |(name, mut property)| {
+                // One that was removed from the model comes back as the type that it was stored in.
+                let stored = held.get(name).and_then(|held| {
+                    PropertyType::ALL.into_iter().find(|kind| kind.stores(&held.value))
+                });
+                property.kind = stored.unwrap_or(property.kind);
+                (name.clone(), property)
+            },
+        ));
         products::update(&mut tx, current.id, &model).await?;
         tx.commit().await?;
         self.registry.forget_product(key);

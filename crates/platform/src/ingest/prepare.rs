@@ -129,10 +129,9 @@ impl Platform {
             };
             let origin = relative_to(sender, std::mem::take(&mut record.origin));
             if !message.is_batch && origin != Origin::default() {
-                let (named, own) =
-                    (excerpt(&name_of(sender, &origin).join(".")), sender.address()?);
+                let [product_key, name] = [&sender.row.product_key, &sender.row.name];
                 return Ok(Err(Failure::invalid(format!(
-                    "the report names {named}, but was sent as {own}: productKey and deviceId must match"
+                    "a report's productKey and deviceId must match its sender's, \"{product_key}\" and \"{name}\""
                 ))));
             }
             let identity = record.identity.as_ref();
@@ -142,6 +141,9 @@ impl Platform {
                     if learnable(&device.product, &record).next().is_some() {
                         Box::pin(self.learn(device, &record)).await?;
                     }
+                    // A former gateway has only a backlog, which says nothing about the present.
+                    record.replayed |=
+                        device.id() != sender.id() && device.row.via_id != Some(sender.id());
                     check(device, index, record, received_ms, retention_start_ms)
                 }
                 Err(failure) => Checked::refused(
@@ -173,12 +175,17 @@ impl Platform {
                 .push(snapshot);
         }
         tiebreak::assign(&mut sorter.groups, &self.arrivals);
-        self.mark_children_heard(sender, &sorter.groups, received_ms);
+        self.mark_children_heard(sender, &sorter.groups, received_ms).await?;
         Ok(Ok(sorter.groups))
     }
 
     /// A backlog says nothing about whether a child is there now.
-    fn mark_children_heard(&self, sender: &Known, groups: &[Group], received_ms: i64) {
+    async fn mark_children_heard(
+        &self,
+        sender: &Known,
+        groups: &[Group],
+        received_ms: i64,
+    ) -> Result<()> {
         let is_current = |checked: &Checked| {
             checked.verdict.as_ref().is_ok_and(|accepted| accepted.freshness == Freshness::Current)
         };
@@ -186,10 +193,12 @@ impl Platform {
             if let Ok(child) = &group.device
                 && child.id() != sender.id()
                 && group.records.iter().any(is_current)
+                && self.mark_heard(child, received_ms)
             {
-                self.mark_heard(child, received_ms);
+                Box::pin(self.send_again(child)).await?;
             }
         }
+        Ok(())
     }
 
     /// The device that `origin` names, if `sender` may speak for it.

@@ -23,6 +23,9 @@ async fn a_manual_change_after_a_met_wish_stays() {
 #[tokio::test]
 async fn after_a_short_outage_the_device_gets_only_the_last_wish_once() {
     let (app, login) = TestApp::with_device().await;
+    let login = Login { keeps_session: true, ..login };
+    drop(app.connect(&login).await);
+    until(false, async || app.api.is_online(D1).await).await;
     for target in [30, 60] {
         app.api.desire(D1, json!({"target": target})).await;
     }

@@ -100,3 +100,18 @@ async fn a_clockless_batch_sent_twice_is_stored_once_and_in_order() {
     assert_eq!(app.api.values(D1, "count&limit=777").await, seqs.clone().collect::<Json>());
     assert_eq!(app.restart().await.api.values(D1, "count").await, seqs.collect::<Json>());
 }
+
+#[tokio::test]
+async fn the_servers_own_zone_never_matters() {
+    let folder = tempfile::tempdir().unwrap();
+    let key = Process::create_key(folder.path()).await;
+    let server = Process::start(Process::serving(folder.path()).env("TZ", "JST-9"), &key).await;
+    server.api.post("/products", thermostat()).await.expect(201);
+    server.api.post("/products/thermo/devices", json!({"name": "d1"})).await.expect(201);
+    let before = muster_platform::Clock::default().now_ms();
+    let report =
+        json!({"timestamp": rfc3339(before - DAY_MS).replace('Z', ""), "properties": {"temp": 20}});
+    server.api.post(&format!("{D1}/reports"), report).await.expect(200);
+    assert!(server.api.points(D1, "temp").await[0].0 >= before);
+    assert_eq!(server.api.points(D1, "temp&every=1d").await[0].0 % DAY_MS, 0);
+}

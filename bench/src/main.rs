@@ -23,9 +23,6 @@ pub struct Plan {
     reports: u16,
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
-    /// Add this long to each of Muster's fsyncs, as a slower disk would. Needs strace
-    #[arg(long, value_name = "MS")]
-    fsync_delay_ms: Option<u32>,
 }
 
 impl Plan {

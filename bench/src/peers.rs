@@ -53,17 +53,6 @@ pub fn muster(plan: &Plan) -> Result<(Run, u64)> {
         .arg(folder.path())
         .output()?;
     let mut command = Command::new(&plan.muster);
-    if let Some(delay_ms) = plan.fsync_delay_ms {
-        command = Command::new("strace");
-        command.args([
-            "--daemonize",
-            "--follow-forks",
-            "--seccomp-bpf",
-            "--output=/dev/null",
-            "--trace=fsync,fdatasync",
-        ]);
-        command.arg(format!("--inject=fsync,fdatasync:delay_exit={delay_ms}ms")).arg(&plan.muster);
-    }
     let [http, mqtt] = free_ports()?;
     command
         .args([

@@ -79,11 +79,18 @@ pub fn outcome<S: FormAction>(action: ServerAction<S>, done: &'static str) -> An
     let said = move || match action.value().get().filter(|_| !action.pending().get())? {
         Ok(_) => (!done.is_empty())
             .then(|| view! { <p class="notice good" role="status">{done}</p> }.into_any()),
-        Err(error) => {
-            Some(view! { <p class="notice bad" role="alert">{error.sentence()}</p> }.into_any())
-        }
+        Err(error) => Some(alert(error)),
     };
     said.into_any()
+}
+
+/// Only why the action failed, for one that ends the page if it succeeds.
+pub fn failure<S: FormAction>(action: ServerAction<S>) -> impl IntoView {
+    move || action.value().get().and_then(Result::err).map(alert)
+}
+
+fn alert(error: AppError) -> AnyView {
+    view! { <p class="notice bad" role="alert">{error.sentence()}</p> }.into_any()
 }
 
 pub fn on_success<S: FormAction>(action: ServerAction<S>, then: impl Fn(S::Output) + 'static) {

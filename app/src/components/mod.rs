@@ -11,7 +11,7 @@ mod status;
 pub use chart::{Chart, ChartView};
 pub use control::{Control, Controls};
 pub use form::{
-    Confirm, Field, FormAction, Toggle, checkbox, on_success, options, outcome, submit,
+    Confirm, Field, FormAction, Toggle, checkbox, failure, on_success, options, outcome, submit,
 };
 pub use icon::{Brand, Icon, Symbol};
 pub use page::{Empty, PageHead, Pager, ProblemNotice, Table};

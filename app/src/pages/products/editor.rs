@@ -164,11 +164,9 @@ where
     on_success(action, move |path| {
         if is_new { navigate(&path, Default::default()) } else { is_edited.set(false) }
     });
-    let shown = Memo::new(move |last: Option<&ThingModel>| {
-        last.filter(|_| is_edited.get()).cloned().unwrap_or_else(|| {
-            is_edited.track();
-            model.get()
-        })
+    let shown = Memo::new(move |last: Option<&ThingModel>| match (is_edited.get(), last) {
+        (true, Some(last)) => last.clone(),
+        _ => model.get(),
     });
     view! {
         <fieldset class="stack" disabled=is_locked on:input=move |_| is_edited.set(true) on:click=move |_| is_edited.set(true)>

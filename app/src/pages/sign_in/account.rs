@@ -2,7 +2,7 @@ use leptos::prelude::*;
 
 use super::{NewPassword, start_over_at};
 use crate::{
-    components::{Field, PageHead, on_success, outcome, submit},
+    components::{Field, PageHead, failure, on_success, outcome, submit},
     error::AppError,
     viewer::Viewer,
 };
@@ -31,7 +31,7 @@ pub fn AccountPage() -> impl IntoView {
             <ActionForm action=leave>{submit(leave, "", "Sign out")}</ActionForm>
         </PageHead>
         <p class="muted">{use_context::<Viewer>().map(|viewer| format!("Signed in as {}, with the {} role.", viewer.name, viewer.role.name()))}</p>
-        {move || leave.value().get().and_then(Result::err).map(|error| view! { <p class="notice bad" role="alert">{error.sentence()}</p> })}
+        {failure(leave)}
         <ActionForm action=change attr:class="card stack narrow">
             <h2>"Change your password"</h2>
             <Field label="Current password">

@@ -8,7 +8,7 @@ use leptos_meta::Title;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    components::{Brand, Field, on_success, outcome, submit},
+    components::{Brand, Field, failure, on_success, outcome, submit},
     error::AppError,
     live::{self, loaded},
 };
@@ -116,7 +116,7 @@ pub fn SetupPage() -> impl IntoView {
                 </Field>
                 <NewPassword label="Password" />
                 {submit(action, "primary", "Create admin")}
-                {move || action.value().get().and_then(Result::err).map(|error| view! { <p class="notice bad" role="alert">{error.sentence()}</p> })}
+                {failure(action)}
             </ActionForm>
         }
     };

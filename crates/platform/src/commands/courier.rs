@@ -46,11 +46,7 @@ impl Platform {
                 &target,
                 asked && (id == device.id() || !self.shadows.get(id).desired.is_empty()),
             );
-            let calls = commands::open_calls(&self.db, id).await?;
-            calls
-                .iter()
-                .filter(|call| call.status == CommandStatus::Queued)
-                .for_each(|call| self.send_call(&target, call, false));
+            self.send_queued_calls(&target, false).await?;
         }
         Ok(())
     }
@@ -60,11 +56,15 @@ impl Platform {
         if !self.shadows.get(child.id()).desired.is_empty() {
             self.post_desired(child, true);
         }
-        let calls = commands::open_calls(&self.db, child.id()).await?;
+        self.send_queued_calls(child, true).await
+    }
+
+    async fn send_queued_calls(&self, device: &Known, again: bool) -> Result<()> {
+        let calls = commands::open_calls(&self.db, device.id()).await?;
         calls
             .iter()
             .filter(|call| call.status == CommandStatus::Queued)
-            .for_each(|call| self.send_call(child, call, true));
+            .for_each(|call| self.send_call(device, call, again));
         Ok(())
     }
 

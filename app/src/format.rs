@@ -21,6 +21,17 @@ pub fn count(count: u64) -> String {
     digits.rchunks(3).rev().map(String::from_iter).collect::<Vec<_>>().join(",")
 }
 
+pub fn bytes(bytes: u64) -> String {
+    match [(30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|(shift, _)| bytes >> shift > 0)
+    {
+        Some((shift, unit)) => format!(
+            "{} {unit}",
+            number((bytes as f64 / (1_u64 << shift) as f64 * 10.0).round() / 10.0)
+        ),
+        None => format!("{bytes} B"),
+    }
+}
+
 pub fn value(value: &Json) -> String {
     match value {
         Json::String(text) => text.clone(),

@@ -38,6 +38,7 @@ pub fn Console() -> impl IntoView {
                     {link("/devices", Symbol::Chip, "Devices")}
                     {link("/products", Symbol::Box, "Products")}
                     {has_role(Role::Admin).then(|| link("/access", Symbol::Key, "Access"))}
+                    {has_role(Role::Admin).then(|| link("/system", Symbol::Stack, "System"))}
                 </nav>
                 <a class="account" href="/account" title="Your account">
                     <Icon symbol=Symbol::Person />

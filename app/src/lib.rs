@@ -20,7 +20,7 @@ use leptos_router::{
     path,
 };
 
-use crate::pages::{access, controls, device, devices, overview, products, sign_in};
+use crate::pages::{access, controls, device, devices, overview, products, sign_in, system};
 
 #[component]
 pub fn App() -> impl IntoView {
@@ -39,11 +39,13 @@ pub fn App() -> impl IntoView {
                     <Route path=path!("/controls") view=controls::ControlsPage />
                     <Route path=path!("/devices") view=devices::DevicesPage />
                     <Route path=path!("/devices/new") view=devices::NewDevicePage />
+                    <Route path=path!("/devices/inbox") view=devices::InboxPage />
                     <Route path=path!("/devices/:product/:name") view=device::DevicePage />
                     <Route path=path!("/products") view=products::ProductsPage />
                     <Route path=path!("/products/new") view=products::NewProductPage />
                     <Route path=path!("/products/:key/model") view=products::ProductPage />
                     <Route path=path!("/access") view=access::AccessPage />
+                    <Route path=path!("/system") view=system::SystemPage />
                     <Route path=path!("/account") view=sign_in::AccountPage />
                 </ParentRoute>
             </Routes>

@@ -1,17 +1,18 @@
 use std::{
     io::{self, IsTerminal, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use clap::{Args, Parser, Subcommand};
 use muster_model::people::{NewApiKey, Role};
-use muster_platform::{Actor, Clock, DataFolder, People};
+use muster_platform::{Actor, Clock, DataFolder, People, shown};
+use muster_store::{Db, postgres::Opener};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use crate::{Options, Server, config::LogFormat};
+use crate::{Options, Server, config::LogFormat, doctor};
 
 /// A self-hosted IoT platform that accounts for every record
 #[derive(Parser)]
@@ -28,6 +29,8 @@ struct Cli {
 enum Command {
     /// Run the server
     Serve(Box<Options>),
+    /// Try each service with the server's settings, and name the fix for what is wrong
+    Doctor(Box<Options>),
     /// Manage API keys
     #[command(subcommand)]
     Key(KeyCommand),
@@ -41,7 +44,7 @@ enum KeyCommand {
     /// Make an API key, and print it
     Create {
         #[command(flatten)]
-        folder: Folder,
+        place: Place,
         /// What will use it
         #[arg(long, env = "MUSTER_NAME")]
         name: String,
@@ -56,57 +59,78 @@ enum UserCommand {
     /// Give a user a new random password, and print it
     ResetPassword {
         #[command(flatten)]
-        folder: Folder,
+        place: Place,
         username: String,
     },
 }
 
 #[derive(Args)]
-struct Folder {
-    /// The folder that holds all data [default: data]
+struct Place {
+    /// The server's data folder [default: data]
     #[arg(long, env = "MUSTER_DATA", value_name = "DIR")]
     data: Option<PathBuf>,
+    /// The server's PostgreSQL, if it uses one
+    #[arg(long, env = "MUSTER_DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    database_url: Option<String>,
 }
 
-pub async fn run_command_line() -> Result<()> {
-    let Cli { config, command } = Cli::parse();
-    let path_of = |Folder { data }| {
-        anyhow::Ok(
-            Options { data, ..Options::default() }
-                .over_file(config.as_deref())?
-                .data_path()
-                .to_owned(),
-        )
-    };
-    let actor = Actor::local("command line");
-    match command {
-        Command::Serve(options) => serve(options.over_file(config.as_deref())?).await,
-        Command::Key(KeyCommand::Create { folder, name, role }) => {
-            let create = async |people: &People| {
-                Ok(people.create_key(&actor, NewApiKey { name, role }).await?.key)
-            };
-            let path = path_of(folder)?;
-            if !path.exists() {
-                eprintln!(
-                    "muster: making {}; the key works only for a server that uses this folder",
-                    path.display()
-                );
-            }
-            print_secret(DataFolder::open(&path)?, create).await
-        }
-        Command::User(UserCommand::ResetPassword { folder, username }) => {
-            let reset =
-                async |people: &People| Ok(people.reset_password(&actor, &username).await?);
-            print_secret(DataFolder::open_existing(&path_of(folder)?)?, reset).await
+impl Place {
+    async fn open(
+        self,
+        config: Option<&Path>,
+        folder_at: impl FnOnce(&Path) -> muster_store::Result<DataFolder>,
+    ) -> Result<Db> {
+        let options =
+            Options { data: self.data, database_url: self.database_url, ..Options::default() }
+                .over_file(config)?;
+        match options.postgres_url()? {
+            Some(url) => Db::postgres(&url, Opener::Tool)
+                .await
+                .map_err(|cause| anyhow!("PostgreSQL at {}: {cause}", shown(&url))),
+            None => Ok(folder_at(options.data_path())?.database().await?),
         }
     }
 }
 
-async fn print_secret(
-    folder: DataFolder,
-    make: impl AsyncFnOnce(&People) -> Result<String>,
-) -> Result<()> {
-    let people = People::new(folder.database().await?, Clock::default());
+pub async fn run_command_line() -> Result<()> {
+    let Cli { config, command } = Cli::parse();
+    let actor = Actor::local("command line");
+    match command {
+        Command::Serve(options) => serve(options.over_file(config.as_deref())?).await,
+        Command::Doctor(options) => {
+            doctor::examine(
+                &options.over_file(config.as_deref())?,
+                &Clock::default(),
+                &mut io::stdout(),
+            )
+            .await
+        }
+        Command::Key(KeyCommand::Create { place, name, role }) => {
+            let create = async |people: &People| {
+                Ok(people.create_key(&actor, NewApiKey { name, role }).await?.key)
+            };
+            let make_folder = |path: &Path| {
+                if !path.exists() {
+                    eprintln!(
+                        "muster: making {}; the key works only for a server that uses this folder",
+                        path.display()
+                    );
+                }
+                DataFolder::open(path)
+            };
+            print_secret(place.open(config.as_deref(), make_folder).await?, create).await
+        }
+        Command::User(UserCommand::ResetPassword { place, username }) => {
+            let reset =
+                async |people: &People| Ok(people.reset_password(&actor, &username).await?);
+            print_secret(place.open(config.as_deref(), DataFolder::open_existing).await?, reset)
+                .await
+        }
+    }
+}
+
+async fn print_secret(db: Db, make: impl AsyncFnOnce(&People) -> Result<String>) -> Result<()> {
+    let people = People::new(db, Clock::default());
     let secret = make(&people).await;
     people.close().await;
     Ok(writeln!(io::stdout(), "{}", secret?)?)
@@ -119,7 +143,7 @@ async fn serve(options: Options) -> Result<()> {
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let server = Server::start(&options, Clock::default()).await?;
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), http = %server.http, mqtt = %server.mqtt[0].1, open_files, "started");
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), http = %server.http, mqtt = server.mqtt.first().map(|(_, address)| address.to_string()), open_files, "started");
     // Not in the log, because it may hold the set-up link. A closed stdout is no reason to stop.
     let _ = io::stdout().write_all(server.greeting.as_bytes());
     tokio::select! {

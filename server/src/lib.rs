@@ -4,9 +4,10 @@ mod api;
 mod cli;
 mod config;
 mod demo;
+pub mod doctor;
 mod http;
 mod server;
 
 pub use cli::run_command_line;
-pub use config::Options;
+pub use config::{BrokerAccounts, Options};
 pub use server::Server;

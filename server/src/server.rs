@@ -13,15 +13,17 @@ use axum_server::{
     accept::NoDelayAcceptor,
     tls_rustls::{RustlsAcceptor, RustlsConfig},
 };
-use muster_app::server::Site;
-use muster_broker::{Listeners, Transport};
+use muster_app::server::{Logins, Site};
+use muster_broker::{Listeners, Transport, bridge::Accounts};
 use muster_platform::{Clock, DataFolder, Platform};
 use tempfile::TempDir;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Options, demo,
+    Options,
+    config::endpoint_of,
+    demo,
     http::{self, Context as HttpContext, assets},
 };
 
@@ -30,7 +32,7 @@ const LAST_REQUESTS: Duration = Duration::from_secs(5);
 pub struct Server {
     pub platform: Arc<Platform>,
     pub http: SocketAddr,
-    /// Plain MQTT comes first.
+    /// Plain MQTT comes first. Empty with an external broker.
     pub mqtt: Vec<(Transport, SocketAddr)>,
     /// What to tell the person who started it.
     pub greeting: String,
@@ -42,7 +44,13 @@ pub struct Server {
 impl Server {
     pub async fn start(options: &Options, clock: Clock) -> Result<Self> {
         let (certificate, public_origin) = (options.certificate()?, options.public_origin()?);
-        let (http_address, mqtt_addresses) = (options.http_address()?, options.mqtt_addresses()?);
+        let (http_address, mut mqtt_addresses) =
+            (options.http_address()?, options.mqtt_addresses()?);
+        let (services, public_endpoint) = (options.services()?, options.public_endpoint()?);
+        let broker = services.broker.clone();
+        if broker.is_some() {
+            mqtt_addresses.clear();
+        }
         let tls = match certificate.as_ref().filter(|_| options.https == Some(true)) {
             Some(files) => Some(
                 RustlsConfig::from_pem_file(&files.chain, &files.key)
@@ -69,7 +77,8 @@ impl Server {
         };
         let mqtt: Vec<_> = mqtt_addresses.into_iter().map(bind).collect::<Result<_>>()?;
 
-        let platform = Platform::open(folder, options.platform_settings(), clock).await?;
+        let platform =
+            Platform::open_on(services, folder, options.platform_settings(), clock).await?;
         if let Err(mixed) = demo::keep_apart(&platform, path, is_demo).await {
             platform.stop().await?;
             return Err(mixed);
@@ -85,12 +94,28 @@ impl Server {
         let scheme = if tls.is_some() { "https" } else { "http" };
         let url =
             public_origin.clone().unwrap_or_else(|| format!("{scheme}://{}", reachable(http)));
-        let greeting =
-            greeting(&url, &mqtt, platform.people.new_setup_token().await?, demo_sign_in.as_ref())?;
+        let mut brokers: Vec<_> = mqtt
+            .iter()
+            .map(|(transport, address)| format!("Devices   {}://{address}", transport.scheme()))
+            .collect();
+        brokers.extend(broker.iter().map(|broker| format!("Broker    {}", broker.address())));
+        let greeting = greeting(
+            &url,
+            &brokers,
+            platform.people.new_setup_token().await?,
+            demo_sign_in.as_ref(),
+        )?;
         let site = Arc::new(Site {
             assets: assets::PREFIX,
             has_wasm: assets::has_wasm(),
-            mqtt: mqtt[0].1,
+            mqtt: public_endpoint.unwrap_or_else(|| {
+                broker.as_ref().map_or_else(|| mqtt[0].1.into(), |broker| endpoint_of(&broker.url))
+            }),
+            logins: match broker.map(|broker| broker.accounts) {
+                None => Logins::Many,
+                Some(Accounts::Owner) => Logins::Foreign,
+                Some(_) => Logins::One,
+            },
             demo_sign_in,
         });
         let context = HttpContext {
@@ -137,13 +162,13 @@ fn reachable(bound: SocketAddr) -> SocketAddr {
 
 fn greeting(
     url: &str,
-    mqtt: &[(Transport, SocketAddr)],
+    brokers: &[String],
     setup_token: Option<String>,
     demo: Option<&(String, String)>,
 ) -> Result<String> {
     let mut text = format!("\nMuster is running.\n\n  Web app   {url}\n");
-    for (transport, address) in mqtt {
-        writeln!(text, "  Devices   {}://{address}", transport.scheme())?;
+    for broker in brokers {
+        writeln!(text, "  {broker}")?;
     }
     if let Some(token) = setup_token {
         writeln!(text, "\nMake the first admin within an hour:\n\n  {url}/setup?token={token}")?;

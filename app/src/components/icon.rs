@@ -7,6 +7,7 @@ pub enum Symbol {
     Chip,
     Box,
     Key,
+    Stack,
     Person,
     Tally,
 }
@@ -23,6 +24,7 @@ pub fn Icon(symbol: Symbol) -> impl IntoView {
         }
         Symbol::Box => "M12 3.5l8 4v9l-8 4-8-4v-9zM4 7.5l8 4 8-4M12 11.5v9",
         Symbol::Key => "M7.5 8.5a3.5 3.5 0 1 0 0 7 3.5 3.5 0 0 0 0-7zM11 12h10v3M17 12v2.5",
+        Symbol::Stack => "M4 5h16v5.5H4zM4 13.5h16V19H4zM7.5 7.75h1M7.5 16.25h1",
         Symbol::Person => "M12 4a3.5 3.5 0 1 0 0 7 3.5 3.5 0 0 0 0-7zM5 20c0-7 14-7 14 0",
         Symbol::Tally => "M6.75 6v12M10.25 6v12M13.75 6v12M17.25 6v12M4 15.5l16-7",
     };

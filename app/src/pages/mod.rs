@@ -5,3 +5,4 @@ pub mod devices;
 pub mod overview;
 pub mod products;
 pub mod sign_in;
+pub mod system;

@@ -44,10 +44,14 @@ pub fn OverviewPage() -> impl IntoView {
         let rest = move || {
             if is_empty.get() { first_steps(has_product.get()) } else { fleet(overview, chart) }
         };
-        view! { {fault} {rest} }
+        let history_fault = move || {
+            overview.get().history_fault.map(|fault| view! { <p class="notice warn" role="status">"History is falling behind, and its records wait in the journal: " {fault}</p> })
+        };
+        view! { {fault} {history_fault} {rest} }
     };
     view! {
         <PageHead title="Overview" />
+        {super::devices::inbox::notice()}
         {loaded(|| (), |()| read_overview(), body)}
     }
     .into_any()

@@ -24,9 +24,40 @@ pub struct Site {
     /// The path under which this build's assets are served.
     pub assets: &'static str,
     pub has_wasm: bool,
-    pub mqtt: SocketAddr,
+    pub mqtt: DeviceEndpoint,
+    pub logins: Logins,
     /// A demo's own sign-in, which its sign-in page offers.
     pub demo_sign_in: Option<(String, String)>,
+}
+
+/// Where people are told to point their devices.
+#[derive(Clone)]
+pub struct DeviceEndpoint {
+    /// `None` for whichever host the browser used.
+    pub host: Option<String>,
+    pub port: u16,
+    pub is_secure: bool,
+}
+
+/// How the broker treats the credentials that Muster issues.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Logins {
+    /// Any client id will do.
+    Many,
+    /// The client id is the user name, so a device has one connection.
+    One,
+    /// It knows only its owner's accounts.
+    Foreign,
+}
+
+impl From<SocketAddr> for DeviceEndpoint {
+    fn from(bound: SocketAddr) -> Self {
+        Self {
+            host: (!bound.ip().is_unspecified()).then(|| bound.ip().to_string()),
+            port: bound.port(),
+            is_secure: false,
+        }
+    }
 }
 
 /// One request from a browser. The server puts it in the request's extensions.

@@ -1,6 +1,8 @@
 //! The MQTT side of Muster. It knows connections and topics; what messages mean is the
 //! [`Backend`]'s business.
 
+pub mod bridge;
+mod either;
 mod embedded;
 mod hooks;
 mod links;
@@ -9,6 +11,7 @@ mod no_retention;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+pub use either::Broker;
 pub use embedded::EmbeddedBroker;
 pub use listeners::{Certificate, Listeners, Transport};
 use muster_model::{DeviceAddress, DeviceId, Problem, topic::Uplink};
@@ -38,12 +41,14 @@ pub struct Offer {
     pub revision: u64,
     /// Sends it even if the connection has had this revision.
     pub again: bool,
+    /// A later message may replace it, so it must not wait anywhere for a device that is away.
+    pub is_replaceable: bool,
     pub payload: Bytes,
     pub expires_in_ms: Option<i64>,
     pub receipt: Receipt,
 }
 
-/// Handed back when the device's client has the message.
+/// Handed back when the device's client has the message, or an external broker has it for the device.
 #[derive(Debug, Clone)]
 pub struct Receipt {
     pub device: DeviceId,

@@ -149,4 +149,6 @@ pub struct Overview {
     pub recent_rejections: Vec<Rejection>,
     /// Why ingest is not acknowledging, if it is not.
     pub fault: Option<String>,
+    /// Why history is falling behind, if it is. Its records wait in the journal.
+    pub history_fault: Option<String>,
 }

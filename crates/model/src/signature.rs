@@ -10,6 +10,13 @@ pub fn sign(secret: &str, device_name: &str, timestamp_ms: i64) -> Option<String
     Some(format!("{timestamp_ms}:{}", hex::encode(digest)))
 }
 
+/// The fixed password that goes with a secret. Muster keeps only its hash, and can work it out
+/// again to repair a broker's accounts. No signed password has this text under its HMAC.
+pub fn fixed_password(secret: &str) -> Option<String> {
+    let digest = mac(secret, "", "fixed password")?.finalize().into_bytes();
+    Some(hex::encode(digest.get(..16)?))
+}
+
 pub fn verify(
     secret: &str,
     device_name: &str,

@@ -20,7 +20,7 @@ pub enum Downlink {
 }
 
 impl Uplink {
-    const ALL: [Self; 5] =
+    pub const ALL: [Self; 5] =
         [Self::Report, Self::CommandGet, Self::CommandReply, Self::Online, Self::Offline];
 
     pub fn suffix(self) -> &'static str {
@@ -35,6 +35,19 @@ impl Uplink {
 
     pub fn topic(self, device: &DeviceAddress) -> String {
         topic(device, self.suffix())
+    }
+
+    /// The filter for this channel of every device.
+    pub fn filter(self) -> String {
+        any_device(self.suffix())
+    }
+
+    /// The device and channel that `topic` belongs to.
+    pub fn split(topic: &str) -> Option<(DeviceAddress, Self)> {
+        let mut levels = topic.split('/').skip(1);
+        let device = DeviceAddress::new(levels.next()?, levels.next()?).ok()?;
+        let channel = Self::parse(&device, topic)?;
+        Some((device, channel))
     }
 
     /// `None` unless `device` may publish to `topic`.
@@ -58,6 +71,11 @@ impl Downlink {
         topic(device, self.suffix())
     }
 
+    /// The filter for this channel of every device.
+    pub fn filter(self) -> String {
+        any_device(self.suffix())
+    }
+
     /// Whether `filter` asks for this channel of `device`, and for nothing of another device.
     pub fn is_matched_by(self, device: &DeviceAddress, filter: &str) -> bool {
         let Some(filter) = own_suffix(device, filter) else { return false };
@@ -72,6 +90,15 @@ impl Downlink {
         }
         levels.next().is_none()
     }
+}
+
+/// The filter for all of one device's topics.
+pub fn all_of(device: &DeviceAddress) -> String {
+    topic(device, "#")
+}
+
+fn any_device(suffix: &str) -> String {
+    format!("iot/+/+/{suffix}")
 }
 
 fn topic(device: &DeviceAddress, suffix: &str) -> String {
@@ -93,6 +120,7 @@ mod tests {
         let device = "p.d".parse().unwrap();
         for channel in Uplink::ALL {
             assert_eq!(Uplink::parse(&device, &channel.topic(&device)), Some(channel));
+            assert_eq!(Uplink::split(&channel.topic(&device)), Some((device.clone(), channel)));
         }
         for topic in ["iot/p/d2/data/report", "iot/p/d/cmd/set", "iot/p/d/data/report/", "iot/p/d"]
         {

@@ -1,4 +1,4 @@
-//! What the broker's events mean.
+//! What the embedded broker's events mean.
 
 use std::sync::Arc;
 
@@ -49,6 +49,13 @@ impl Platform {
             return Err(ProblemKind::Forbidden.because("the device is disabled"));
         }
         Ok(device)
+    }
+
+    pub(crate) async fn record_delivery(&self, receipt: Receipt) {
+        let work = Work::Delivered { receipt, at_ms: self.clock.now_ms() };
+        if let Err(problem) = async { self.queue.reserve(0).await?.enqueue(work) }.await {
+            tracing::warn!(reason = %problem, "a delivery could not be recorded, so its command stays queued");
+        }
     }
 }
 
@@ -149,9 +156,6 @@ impl Backend for Connections {
     }
 
     async fn delivered(&self, receipt: Receipt) {
-        let work = Work::Delivered { receipt, at_ms: self.0.clock.now_ms() };
-        if let Err(problem) = async { self.0.queue.reserve(0).await?.enqueue(work) }.await {
-            tracing::warn!(reason = %problem, "a delivery could not be recorded, so its command stays queued");
-        }
+        self.0.record_delivery(receipt).await;
     }
 }

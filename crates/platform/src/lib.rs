@@ -6,6 +6,7 @@ mod clock;
 mod commands;
 mod commit;
 mod connections;
+mod external;
 mod fleet;
 mod history;
 mod ingest;
@@ -17,17 +18,20 @@ mod presence;
 mod projections;
 mod registry;
 mod secrets;
+mod services;
+mod system;
 mod upkeep;
 
 pub use actor::Actor;
 pub use clock::Clock;
 pub use fleet::DeviceState;
 pub use ingest::Reporter;
-use muster_broker::EmbeddedBroker;
+use muster_broker::Broker;
 use muster_model::{Problem, time::DAY_MS};
 pub use muster_store::DataFolder;
-use muster_store::{Db, history::LocalHistory, shadows::Shadows};
+use muster_store::{Db, history::History, shadows::Shadows};
 pub use people::{People, SignIn, SqlSessions};
+pub use services::{Services, shown};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub type Result<T, E = Problem> = std::result::Result<T, E>;
@@ -43,15 +47,19 @@ pub struct Platform {
     pub clock: Clock,
     pub people: People,
     settings: Settings,
+    services: Services,
     db: Db,
     registry: registry::Registry,
     arrivals: ingest::Arrivals,
     queue: commit::Queue,
     feed: projections::Feed,
     shadows: Shadows,
-    history: LocalHistory,
+    history: History,
     presence: presence::Presence,
-    broker: EmbeddedBroker,
+    broker: Broker,
+    accounts: external::accounts::Accounts,
+    returns: external::returns::Returns,
+    health: system::Health,
     live: live::Live,
     metrics: metrics::Metrics,
     tasks: TaskTracker,

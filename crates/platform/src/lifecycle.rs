@@ -1,21 +1,49 @@
 //! Opening the data, starting the background work, and stopping without losing any of it.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use muster_broker::Listeners;
-use muster_store::{DataFolder, history::LocalHistory, journal, shadows::Shadows};
+use muster_broker::{
+    Broker, Listeners,
+    bridge::{Accounts, Bridge},
+};
+use muster_store::{
+    DataFolder,
+    history::{History, influx},
+    journal,
+    shadows::{Shadows, mirror::Mirror},
+};
 
 use crate::{
-    Clock, People, Platform, Result, Settings, commit::Queue, connections::Connections,
-    projections::Feed, registry::Registry,
+    Clock, People, Platform, Result, Services, Settings, commit::Queue, connections::Connections,
+    external::Bridged, projections::Feed, registry::Registry,
 };
+
+/// What InfluxDB has not taken by then stays in the journal.
+const LAST_WRITE: Duration = Duration::from_secs(5);
 
 impl Platform {
     /// Returns once shadows and history hold all that the journal does.
     pub async fn open(folder: DataFolder, settings: Settings, clock: Clock) -> Result<Arc<Self>> {
-        let db = folder.database().await?;
+        Self::open_on(Services::default(), folder, settings, clock).await
+    }
+
+    /// Of the outside services only the database must be up. The others catch up in the background.
+    pub async fn open_on(
+        services: Services,
+        folder: DataFolder,
+        settings: Settings,
+        clock: Clock,
+    ) -> Result<Arc<Self>> {
+        let db = services.database(&folder).await?;
         let (shadows, shadow_position) = Shadows::load(&db).await?;
-        let (history, history_position) = LocalHistory::open(&folder).await?;
+        let mirror =
+            services.redis_url.as_ref().map(|url| Mirror::new(&db, url, &shadows)).transpose()?;
+        let influx = services.influx.clone().map(influx::Client::new).transpose()?;
+        let (history, history_position) = History::open(&db, &folder, influx).await?;
+        let broker = match services.broker.clone() {
+            Some(settings) => Broker::External(Bridge::new(settings, db.installation().await?)),
+            None => Broker::Embedded(Default::default()),
+        };
         let (queue, jobs) = Queue::new();
         let platform = Arc::new(Self {
             people: People::new(db.clone(), clock.clone()),
@@ -29,7 +57,11 @@ impl Platform {
             history,
             arrivals: Default::default(),
             presence: Default::default(),
-            broker: Default::default(),
+            services,
+            broker,
+            accounts: Default::default(),
+            returns: Default::default(),
+            health: Default::default(),
             live: Default::default(),
             metrics: Default::default(),
             tasks: Default::default(),
@@ -37,18 +69,40 @@ impl Platform {
             folder,
         });
         platform.load_presence().await?;
-        platform.replay_journal().await?;
+        platform.count_waiting().await?;
+        platform.replay_shadows().await?;
+        if platform.has_local_history() {
+            platform.replay_history().await?;
+        }
+        platform.check_history_fits().await?;
         platform.tasks.spawn(platform.clone().commit_jobs(jobs));
         platform.tasks.spawn(platform.clone().project_shadows());
         platform.tasks.spawn(platform.clone().project_history());
-        platform.tasks.spawn(platform.clone().keep_history());
+        platform.tasks.spawn(platform.clone().keep_local_history());
+        platform.tasks.spawn(platform.clone().keep_influx());
+        platform.tasks.spawn(platform.clone().watch_influx());
+        platform.tasks.spawn(platform.clone().watch_database());
+        if let Some(mirror) = mirror {
+            platform.tasks.spawn(platform.clone().keep_mirror(mirror));
+        }
         platform.tasks.spawn(platform.clone().watch_deadlines());
         platform.tasks.spawn(platform.clone().tidy());
         Ok(platform)
     }
 
+    /// With an external broker there are no listeners, and [`Self::fault`] says when it is reached.
     pub async fn accept_devices(self: &Arc<Self>, listeners: Listeners) {
-        self.broker.start(listeners, Arc::new(Connections(self.clone()))).await;
+        let bridge = match &self.broker {
+            Broker::Embedded(broker) => {
+                return broker.start(listeners, Arc::new(Connections(self.clone()))).await;
+            }
+            Broker::External(bridge) => bridge,
+        };
+        bridge.start(Arc::new(Bridged(self.clone())));
+        self.tasks.spawn(self.clone().greet_returns(bridge.clone()));
+        if !matches!(bridge.settings().accounts, Accounts::Owner) {
+            self.tasks.spawn(self.clone().keep_accounts(bridge.clone()));
+        }
     }
 
     /// Commits what is queued, then saves the projections so that the next start has nothing to replay.
@@ -58,9 +112,19 @@ impl Platform {
         self.tasks.close();
         self.tasks.wait().await;
         let saved = async {
-            self.replay_journal().await?;
+            self.replay_shadows().await?;
             self.checkpoint_shadows().await?;
-            self.flush_history().await?;
+            let flushed = async {
+                self.replay_history().await?;
+                self.flush_history().await
+            };
+            if self.has_local_history() {
+                flushed.await?;
+            } else if tokio::time::timeout(LAST_WRITE, flushed).await != Ok(Ok(())) {
+                tracing::warn!(
+                    "InfluxDB does not have all history yet; the rest waits in the journal for the next start"
+                );
+            }
             self.save_presence().await?;
             self.trim_journal().await
         };

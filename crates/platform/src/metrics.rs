@@ -1,13 +1,17 @@
 use std::collections::HashMap;
 
-use muster_model::{TenantId, time::SECOND_MS};
+use muster_model::{
+    TenantId,
+    system::{Projection, System},
+    time::SECOND_MS,
+};
 use parking_lot::Mutex;
 use prometheus_client::{
     encoding::text::encode,
     metrics::{
-        counter::Counter,
+        counter::{ConstCounter, Counter},
         family::Family,
-        gauge::ConstGauge,
+        gauge::{ConstGauge, Gauge},
         histogram::{Histogram, exponential_buckets},
     },
     registry::Registry,
@@ -31,6 +35,7 @@ pub struct Tally {
 
 pub struct Metrics {
     pub unacknowledged: Counter,
+    pub unknown: Counter,
     pub rejections_evicted: Counter,
     pub commit_seconds: Histogram,
     messages: Counter,
@@ -43,6 +48,7 @@ impl Default for Metrics {
     fn default() -> Self {
         let metrics = Self {
             unacknowledged: Counter::default(),
+            unknown: Counter::default(),
             rejections_evicted: Counter::default(),
             commit_seconds: Histogram::new(exponential_buckets(0.0005, 2.0, 14)),
             messages: Counter::default(),
@@ -123,34 +129,75 @@ impl Platform {
             "Time that a group commit takes",
             commit_seconds.clone(),
         );
-        let committed = self.feed.committed();
+        let system = self.describe_system();
         for (name, help, value) in [
             ("connections", "Open MQTT connections", self.broker.connections() as u64),
             ("devices_online", "Devices that are online", self.presence.count_online(None) as u64),
-            ("ingest_up", "1 while ingest acknowledges", u64::from(self.fault().is_none())),
+            ("ingest_up", "1 while ingest acknowledges", u64::from(system.fault.is_none())),
             (
                 "ingest_queue_bytes",
                 "Input that waits for a commit",
                 self.queue.waiting_bytes() as u64,
             ),
-            ("journal_position", "Entries ever committed", committed),
-            ("journal_bytes", "Size of the journal", self.feed.journal_bytes()),
+            ("journal_position", "Entries ever committed", system.journal.position),
+            ("journal_bytes", "Size of the journal", system.journal.bytes),
             (
-                "shadow_lag_entries",
-                "Entries not yet in the shadows",
-                committed.saturating_sub(self.feed.shadow.applied()),
+                "journal_quota_bytes",
+                "Size of the journal at which ingest stops",
+                system.journal.quota_bytes,
             ),
-            (
-                "history_lag_entries",
-                "Entries not yet in history",
-                committed.saturating_sub(self.feed.history.applied()),
-            ),
+            ("points_set_aside", "Points that InfluxDB refused", system.set_aside),
         ] {
             registry.register(name, help, ConstGauge::new(value as i64));
         }
+        for Projection { name, lag } in &system.projections {
+            registry.register(
+                format!("{name}_lag_entries"),
+                "Entries that this projection does not show yet",
+                ConstGauge::new(*lag as i64),
+            );
+        }
+        let up = Family::<[(&str, &str); 1], Gauge>::default();
+        for service in &system.services {
+            up.get_or_create(&[("part", service.part.name())]).set(service.fault.is_none().into());
+        }
+        registry.register("service_up", "1 while the part works", up);
+        self.register_bridge(&mut registry, &system);
         let mut text = String::new();
         // Writing to a string cannot fail.
         let _ = encode(&mut text, &registry);
         text
+    }
+
+    fn register_bridge(&self, registry: &mut Registry, system: &System) {
+        let Some(bridge) = self.broker.bridge() else { return };
+        for (name, help, count) in [
+            (
+                "messages_unknown",
+                "Messages from devices that are not registered",
+                Some(self.metrics.unknown.get() + bridge.unaddressed()),
+            ),
+            (
+                "messages_unsent",
+                "Replies and commands that the broker could not be given",
+                Some(bridge.unsent()),
+            ),
+            (
+                "broker_dropped_messages",
+                "Messages that the broker says it has dropped",
+                system.broker_dropped,
+            ),
+        ] {
+            if let Some(count) = count {
+                registry.register(name, help, ConstCounter::new(count));
+            }
+        }
+        if let Some(accounts) = &system.accounts {
+            registry.register(
+                "broker_accounts_waiting",
+                "Changes that the broker has yet to be told",
+                ConstGauge::new(accounts.waiting as i64),
+            );
+        }
     }
 }

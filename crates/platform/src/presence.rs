@@ -95,7 +95,9 @@ impl Platform {
         let mut silent = Vec::new();
         let State { devices, listening_since_ms } = &mut *self.presence.0.lock();
         for seen in devices.values_mut().filter(|seen| seen.row.online) {
-            if now_ms - seen.row.last_seen_ms.max(*listening_since_ms) > seen.silence_limit_ms {
+            if now_ms - seen.row.last_seen_ms.max(*listening_since_ms) > seen.silence_limit_ms
+                && !self.broker.vouches_for(seen.row.device_id)
+            {
                 (seen.row.online, seen.unsaved) = (false, true);
                 silent.push(seen.row.device_id);
             }

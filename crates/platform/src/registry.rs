@@ -1,8 +1,12 @@
 //! Devices and products as ingest needs them, cached so that no message waits for SQL.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use jiff::tz::TimeZone;
+use muster_broker::Login;
 use muster_model::{
     DeviceAddress, DeviceId, ProductId, TenantId,
     thing::{Property, ThingModel},
@@ -16,6 +20,8 @@ use muster_store::{
 use parking_lot::RwLock;
 
 use crate::Result;
+
+const REMEMBERED_ABSENCES: usize = 20_000;
 
 pub struct Product {
     pub id: ProductId,
@@ -43,6 +49,8 @@ struct Cache {
     devices: HashMap<DeviceId, Arc<DeviceRow>>,
     ids: HashMap<DeviceAddress, DeviceId>,
     products: HashMap<String, Arc<Product>>,
+    /// On an external broker, devices that are not registered can publish as often as any other.
+    absent: HashSet<DeviceAddress>,
     /// Rises with each change, so that a row read before one is not cached after it.
     epoch: u64,
 }
@@ -79,6 +87,10 @@ impl Known {
     pub fn address(&self) -> Result<DeviceAddress> {
         DeviceAddress::new(&self.row.product_key, &self.row.name)
     }
+
+    pub fn login(&self) -> Result<Login> {
+        Ok(Login { device: self.id(), address: self.address()? })
+    }
 }
 
 impl Registry {
@@ -103,12 +115,27 @@ impl Registry {
     pub async fn by_address(&self, address: &DeviceAddress) -> Result<Option<Known>> {
         let (id, epoch) = {
             let cache = self.cache.read();
+            if cache.absent.contains(address) {
+                return Ok(None);
+            }
             (cache.ids.get(address).copied(), cache.epoch)
         };
         match id {
             Some(id) => self.by_id(id).await,
-            None => self.remember(devices::by_address(&self.db, address).await?, epoch).await,
+            None => Box::pin(self.look_up(address, epoch)).await,
         }
+    }
+
+    async fn look_up(&self, address: &DeviceAddress, epoch: u64) -> Result<Option<Known>> {
+        let found = self.remember(devices::by_address(&self.db, address).await?, epoch).await?;
+        let mut cache = self.cache.write();
+        if found.is_none() && cache.epoch == epoch {
+            if cache.absent.len() >= REMEMBERED_ABSENCES {
+                cache.absent.clear();
+            }
+            cache.absent.insert(address.clone());
+        }
+        Ok(found)
     }
 
     pub async fn product(&self, key: &str) -> Result<Option<Arc<Product>>> {
@@ -141,7 +168,12 @@ impl Registry {
         Ok(Some(known))
     }
 
-    /// Call it after the change has been committed.
+    /// Call these after the commit, also after one that failed: it may have taken effect.
+    pub fn forget_absence(&self, address: &DeviceAddress) {
+        let mut cache = self.cache.write();
+        cache.epoch += 1;
+        cache.absent.remove(address);
+    }
     pub fn forget_device(&self, id: DeviceId) {
         let mut cache = self.cache.write();
         cache.epoch += 1;

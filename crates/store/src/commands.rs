@@ -92,6 +92,10 @@ pub async fn open_calls(on: impl Into<On<'_>>, device: DeviceId) -> Result<Vec<C
     Ok(rows.all::<CommandRow>(on).await?.into_iter().map(Command::from).collect())
 }
 
+pub async fn devices_with_queued_calls(db: &Db) -> Result<Vec<DeviceId>> {
+    sql!("SELECT DISTINCT device_id FROM commands WHERE is_call AND finished_ms IS NULL AND sent_ms IS NULL").numbers(db).await
+}
+
 /// Open method calls whose time has run out.
 pub async fn overdue_calls(db: &Db, now_ms: i64) -> Result<Vec<(DeviceId, String)>> {
     sql!("SELECT device_id, id FROM commands WHERE is_call AND finished_ms IS NULL AND expires_ms <= $1 LIMIT 2000", now_ms)

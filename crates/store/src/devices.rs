@@ -128,27 +128,39 @@ pub async fn list(
 ) -> Result<Vec<DeviceRow>> {
     let literal =
         selection.search.to_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_");
-    let mut found = Vec::new();
-    sql!(
-        select_devices!(
-            "WHERE d.tenant_id = $1 AND (d.name, d.product_id) > ($2, $3)
-               AND ($4 IS NULL OR d.product_id = $4) AND d.search_text LIKE $5 ESCAPE '!'
-             ORDER BY d.name, d.product_id"
-        ),
-        selection.tenant,
-        selection.after.0,
-        selection.after.1,
-        selection.product,
-        format!("%{literal}%")
-    )
-    .scan(db, |device| {
-        if keep(&device) {
-            found.push(device);
+    let (mut found, mut after) = (Vec::new(), (selection.after.0.to_owned(), selection.after.1));
+    let mut step = limit;
+    loop {
+        let rows: Vec<DeviceRow> = sql!(
+            select_devices!(
+                "WHERE d.tenant_id = $1 AND (d.name, d.product_id) > ($2, $3)
+                   AND ($4 IS NULL OR d.product_id = $4) AND d.search_text LIKE $5 ESCAPE '!'
+                 ORDER BY d.name, d.product_id LIMIT $6"
+            ),
+            selection.tenant,
+            after.0,
+            after.1,
+            selection.product,
+            format!("%{literal}%"),
+            step
+        )
+        .all(db)
+        .await?;
+        let more = rows
+            .last()
+            .filter(|_| rows.len() == step)
+            .map(|last| (last.name.clone(), last.product_id));
+        found.extend(rows.into_iter().filter(&keep).take(limit - found.len()));
+        match more {
+            Some(last) if found.len() < limit => (after, step) = (last, step.max(1000)),
+            _ => return Ok(found),
         }
-        Ok(found.len() < limit)
-    })
-    .await?;
-    Ok(found)
+    }
+}
+
+/// Of every tenant, by id.
+pub async fn after_id(db: &Db, id: DeviceId, limit: usize) -> Result<Vec<DeviceRow>> {
+    sql!(select_devices!("WHERE d.id > $1 ORDER BY d.id LIMIT $2"), id, limit).all(db).await
 }
 
 pub async fn count(db: &Db, tenant: TenantId) -> Result<i64> {
@@ -161,6 +173,11 @@ pub async fn count_in_product(db: &Db, product: ProductId) -> Result<i64> {
 
 pub async fn ids_in_product(on: impl Into<On<'_>>, product: ProductId) -> Result<Vec<DeviceId>> {
     sql!("SELECT id FROM devices WHERE product_id = $1", product).numbers(on).await
+}
+
+pub async fn names_in_product(tx: &mut Tx, product: ProductId) -> Result<Vec<String>> {
+    let rows = sql!("SELECT name FROM devices WHERE product_id = $1", product).all(tx).await?;
+    Ok(rows.into_iter().map(|(name,)| name).collect())
 }
 
 pub async fn children(on: impl Into<On<'_>>, gateway: DeviceId) -> Result<Vec<DeviceId>> {
@@ -194,6 +211,7 @@ pub async fn delete(tx: &mut Tx, id: DeviceId) -> Result<()> {
         "DELETE FROM stream_hashes WHERE device_id = $1",
         "DELETE FROM events WHERE device_id = $1",
         "DELETE FROM commands WHERE device_id = $1",
+        "DELETE FROM set_aside WHERE device_id = $1",
     ] {
         sql!(statement, id).run(&mut *tx).await?;
     }

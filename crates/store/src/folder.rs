@@ -66,8 +66,17 @@ impl DataFolder {
         Db::open(&self.database_path("muster.db")?, &sqlx::migrate!("migrations/sqlite")).await
     }
 
-    pub(crate) async fn history_database(&self) -> Result<Db> {
-        Db::open(&self.database_path("history.db")?, &sqlx::migrate!("migrations/history")).await
+    /// Whether a server has run here with no outside database.
+    pub fn has_database(&self) -> bool {
+        self.has("muster.db")
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.path.join(name).exists()
+    }
+
+    pub(crate) async fn history_database(&self, name: &str) -> Result<Db> {
+        Db::open(&self.database_path(name)?, &sqlx::migrate!("migrations/history")).await
     }
 
     /// Makes the file first, because SQLite would make it readable by everyone.

@@ -19,7 +19,9 @@ pub struct Block {
 
 #[derive(Debug, Clone, Copy, Default, sqlx::FromRow)]
 pub struct Head {
+    #[sqlx(try_from = "i64")]
     pub position: u64,
+    #[sqlx(try_from = "i64")]
     pub bytes: u64,
 }
 
@@ -33,7 +35,7 @@ impl Block {
     }
 }
 
-/// Inside a transaction this also locks the head.
+/// Inside a transaction the head stays as it is read.
 pub async fn head(on: impl Into<On<'_>>) -> Result<Head> {
     sql!("SELECT position, bytes FROM journal_head").one(on).await
 }
@@ -57,9 +59,21 @@ pub async fn append(tx: &mut Tx, block: &Block) -> Result<u64> {
 /// The next few blocks after `position`, which must be the end of a block.
 pub async fn read_after(db: &Db, position: u64) -> Result<Vec<Block>> {
     const ENOUGH_BYTES: usize = 1 << 20;
-    let (mut blocks, mut bytes, mut expected) = (Vec::new(), 0, position);
-    sql!("SELECT * FROM journal WHERE last_position > $1 ORDER BY last_position", position)
-        .scan(db, |(last_position, format, data): (u64, i64, Vec<u8>)| {
+    let (mut blocks, mut expected) = (Vec::new(), position);
+    let enough = sql!(
+        "SELECT last_position, format, entries FROM journal WHERE last_position > $1 AND last_position <= (
+             SELECT max(last_position) FROM (
+                 SELECT last_position, sum(size) OVER (ORDER BY last_position) - size AS bytes_before FROM (
+                     SELECT last_position, length(entries) AS size FROM journal
+                     WHERE last_position > $1 ORDER BY last_position LIMIT 1000) AS sized) AS summed
+             WHERE bytes_before < $2)
+         ORDER BY last_position",
+        position,
+        ENOUGH_BYTES
+    );
+    enough
+        .scan(db, |(last_position, format, data): (i64, i64, Vec<u8>)| {
+            let last_position = last_position.unsigned_abs();
             if format != FORMAT {
                 return Err(Error::Damaged(format!(
                     "journal block {last_position} has unknown format {format}"
@@ -67,13 +81,11 @@ pub async fn read_after(db: &Db, position: u64) -> Result<Vec<Block>> {
             }
             let block = Block { after: expected, entries: postcard::from_bytes(&data)? };
             if block.last_position() != last_position {
-                return Err(Error::Damaged(format!(
-                    "the journal has a gap after position {expected}"
-                )));
+                return Err(Error::Gap(expected));
             }
             blocks.push(block);
-            (expected, bytes) = (last_position, bytes + data.len());
-            Ok(bytes < ENOUGH_BYTES)
+            expected = last_position;
+            Ok(true)
         })
         .await?;
     Ok(blocks)
@@ -86,7 +98,7 @@ pub async fn trim(db: &Db, position: u64) -> Result<()> {
         let sizes = sql!(
             "DELETE FROM journal WHERE last_position IN
                  (SELECT last_position FROM journal WHERE last_position <= $1 ORDER BY last_position LIMIT 200)
-             RETURNING length(entries)",
+             RETURNING CAST(length(entries) AS BIGINT)",
             position
         );
         let sizes = sizes.numbers(&mut tx).await?;
@@ -100,11 +112,15 @@ pub async fn trim(db: &Db, position: u64) -> Result<()> {
     }
 }
 
-pub(crate) async fn cursor(db: &Db, projection: &str) -> Result<u64> {
+pub(crate) async fn cursor(db: &Db, projection: &str) -> Result<Option<u64>> {
     let row = sql!("SELECT position FROM projection_cursors WHERE name = $1", projection)
         .optional(db)
         .await?;
-    Ok(row.map_or(0, |(position,)| position))
+    Ok(row.map(|(position,): (i64,)| position.unsigned_abs()))
+}
+
+pub(crate) async fn delete_cursor(db: &Db, projection: &str) -> Result<()> {
+    sql!("DELETE FROM projection_cursors WHERE name = $1", projection).run(db).await.map(drop)
 }
 
 pub(crate) async fn save_cursor(db: &Db, projection: &str, position: u64) -> Result<()> {

@@ -28,6 +28,7 @@ pub async fn load(
                 SELECT device_id, generation, state FROM wanted JOIN streams USING (device_id, generation)";
     let mut streams = HashMap::new();
     for statement in Sql::for_rows(
+        tx,
         text,
         keys.map(|(device, generation)| arguments![*device, generation]).collect(),
     ) {
@@ -89,8 +90,8 @@ pub async fn hashes_near(
         generation,
         seq
     );
-    Ok(statement.optional::<(u64, Vec<u8>)>(tx).await?.map(|(first_seq, bytes)| HashRun {
-        first_seq,
+    Ok(statement.optional::<(i64, Vec<u8>)>(tx).await?.map(|(first_seq, bytes)| HashRun {
+        first_seq: first_seq.unsigned_abs(),
         hashes: bytes
             .as_chunks()
             .0

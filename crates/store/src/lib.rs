@@ -1,8 +1,9 @@
-//! Where Muster's data is kept: a module per table, the journal, shadows and local history.
+//! Where Muster's data is kept: a module per table, the journal, shadows and history.
 
 #[macro_use]
 mod sql;
 
+pub mod account_changes;
 pub mod api_keys;
 pub mod commands;
 pub mod devices;
@@ -12,16 +13,19 @@ mod folder;
 pub mod history;
 pub mod journal;
 pub mod ledger;
+mod names;
 pub mod presence;
 pub mod products;
 pub mod rejections;
+pub mod set_aside;
 pub mod shadows;
+pub mod sightings;
 pub mod sign_in;
 pub mod users;
 
 pub use error::{Error, Result};
 pub use folder::DataFolder;
-pub use sql::{Db, On, Tx};
+pub use sql::{Db, On, Tx, postgres};
 
 /// The tenant that a new server starts with.
 pub const DEFAULT_TENANT: muster_model::TenantId = 1;

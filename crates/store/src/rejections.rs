@@ -26,6 +26,7 @@ struct Row {
     partial: bool,
     reason: String,
     preview: Option<Vec<u8>>,
+    #[sqlx(try_from = "i64")]
     payload_bytes: u64,
 }
 
@@ -49,7 +50,7 @@ macro_rules! select_rejections {
     ($condition:literal) => {
         concat!(
             "SELECT r.id, p.key, d.name, received_ms, channel, partial, reason,
-                    substr(payload, 1, 4096) AS preview, length(payload) AS payload_bytes
+                    substr(payload, 1, 4096) AS preview, CAST(length(payload) AS BIGINT) AS payload_bytes
              FROM rejections r CROSS JOIN devices d CROSS JOIN products p
              WHERE d.id = r.device_id AND p.id = d.product_id AND r.id < $2 AND ",
             $condition,

@@ -51,13 +51,14 @@ pub async fn is_setup_link(on: impl Into<On<'_>>, token_hash: &[u8], now_ms: i64
 
 /// The attempts that `subject` has made in its current window, and when that ends.
 pub async fn attempts(tx: &mut Tx, subject: &str, now_ms: i64) -> Result<Option<(u32, i64)>> {
-    sql!(
+    let row = sql!(
         "SELECT attempts, ends_ms FROM login_attempts WHERE subject = $1 AND ends_ms > $2",
         subject,
         now_ms
     )
-    .optional(tx)
-    .await
+    .optional::<(i64, i64)>(tx)
+    .await?;
+    Ok(row.map(|(made, ends_ms)| (u32::try_from(made).unwrap_or(u32::MAX), ends_ms)))
 }
 
 pub async fn set_attempts(tx: &mut Tx, subject: &str, attempts: u32, ends_ms: i64) -> Result<()> {

@@ -7,6 +7,7 @@ mod people;
 mod products;
 mod records;
 mod reports;
+mod system;
 
 use axum::{
     Json, Router,
@@ -58,7 +59,13 @@ pub fn router() -> Router<Context> {
         .routes(routes!(people::create_user, people::list_users))
         .routes(routes!(people::update_user, people::delete_user))
         .routes(routes!(people::create_key, people::list_keys))
-        .routes(routes!(people::delete_key));
+        .routes(routes!(people::delete_key))
+        .routes(routes!(system::read_system))
+        .routes(routes!(system::list_set_aside, system::discard_set_aside))
+        .routes(routes!(system::retry_set_aside))
+        .routes(routes!(system::list_inbox))
+        .routes(routes!(system::adopt))
+        .routes(routes!(system::dismiss));
     let (router, description) =
         OpenApiRouter::with_openapi(Description::openapi()).nest("/api/v1", v1).split_for_parts();
     let description = Json(completed(description));

@@ -7,7 +7,7 @@ pub async fn alive() -> &'static str {
     "ok\n"
 }
 
-/// HTTP starts after the broker, so an answer means that devices can connect.
+/// HTTP starts after the embedded broker, and an external one that is not connected is a fault.
 pub async fn ready(State(context): State<Context>) -> Answer<&'static str> {
     match context.platform.fault() {
         Some(fault) => Err(Problem::unavailable(fault).into()),

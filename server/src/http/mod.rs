@@ -1,6 +1,7 @@
 //! Every route, and what stands in front of them.
 
 pub mod assets;
+mod emqx;
 mod guards;
 mod health;
 mod live;
@@ -10,7 +11,7 @@ use std::sync::Arc;
 
 use axum::{
     Router, middleware,
-    routing::{get, post},
+    routing::{any, get, post},
 };
 use muster_app::server::{self as app, Site};
 use muster_platform::Platform;
@@ -51,6 +52,8 @@ pub fn router(context: Context, is_https: bool) -> Router {
         .route("/readyz", get(health::ready))
         .route("/metrics", get(health::metrics))
         .route("/assets/{build}/{name}", get(assets::serve))
+        .route("/api/emqx/authenticate", any(emqx::authenticate))
+        .route("/api/emqx/authorize", any(emqx::authorize))
         .merge(api::router())
         .merge(web_app)
         .layer(middleware::from_fn(guards::finish_writes))

@@ -2,9 +2,8 @@ use muster_model::time::{DAY_MS, HOUR_MS};
 
 use crate::harness::*;
 
-#[tokio::test]
-async fn a_wish_goes_from_queued_to_sent_to_confirmed_and_then_clears() {
-    let (app, login) = TestApp::with_device().await;
+async fn a_wish_goes_from_queued_to_sent_to_confirmed_and_then_clears(on: On) {
+    let (app, login) = on.with_device().await;
     let shadow = app.api.desire(D1, json!({"target": 21.3, "valve": "open"})).await;
     assert_eq!(shadow["delta"], json!({"target": 21.3, "valve": "open"}));
     let mut device = app.connect(&login).await;
@@ -29,9 +28,8 @@ async fn a_wish_goes_from_queued_to_sent_to_confirmed_and_then_clears() {
     );
 }
 
-#[tokio::test]
-async fn the_whole_outstanding_set_is_sent_and_can_be_asked_for() {
-    let (app, login) = TestApp::with_device().await;
+async fn the_whole_outstanding_set_is_sent_and_can_be_asked_for(on: On) {
+    let (app, login) = on.with_device().await;
     let mut device = app.connect(&login).await;
     assert!(device.publish("cmd/get", "").await);
     assert_eq!(device.command().await["desired"], json!({}));
@@ -46,9 +44,8 @@ async fn the_whole_outstanding_set_is_sent_and_can_be_asked_for() {
     until(json!(["superseded", "sent"]), async || app.api.statuses(D1).await).await;
 }
 
-#[tokio::test]
-async fn a_version_conflicts_with_other_people_and_never_with_reports() {
-    let (app, login) = TestApp::with_device().await;
+async fn a_version_conflicts_with_other_people_and_never_with_reports(on: On) {
+    let (app, login) = on.with_device().await;
     let (path, version) = (
         format!("{D1}/shadow"),
         app.api.desire(D1, json!({"target": 20})).await["version"].clone(),
@@ -62,9 +59,8 @@ async fn a_version_conflicts_with_other_people_and_never_with_reports() {
     assert_eq!(app.api.shadow(D1).await["desired"], json!({"target": 21.0}));
 }
 
-#[tokio::test]
-async fn a_patch_with_one_bad_value_changes_nothing() {
-    let (app, _) = TestApp::with_device().await;
+async fn a_patch_with_one_bad_value_changes_nothing(on: On) {
+    let (app, _) = on.with_device().await;
     for (name, value, cause) in [
         ("temp", json!(1), "not writable"),
         ("valve", json!("ajar"), "one of"),
@@ -81,9 +77,8 @@ async fn a_patch_with_one_bad_value_changes_nothing() {
     );
 }
 
-#[tokio::test]
-async fn a_persistent_value_and_one_with_no_ttl_outlast_the_rest() {
-    let (app, login) = TestApp::with_device().await;
+async fn a_persistent_value_and_one_with_no_ttl_outlast_the_rest(on: On) {
+    let (app, login) = on.with_device().await;
     app.api.desire(D1, json!({"limit": 5})).await;
     app.api.desire(D1, json!({"valve": "open"})).await;
     app.api
@@ -100,9 +95,8 @@ async fn a_persistent_value_and_one_with_no_ttl_outlast_the_rest() {
     );
 }
 
-#[tokio::test]
-async fn a_method_call_ends_with_the_devices_reply() {
-    let (app, login) = TestApp::with_product(json!({"methods": ["measure"]})).await;
+async fn a_method_call_ends_with_the_devices_reply(on: On) {
+    let (app, login) = on.with_product(json!({"methods": ["measure"]})).await;
     let (mut device, path) = (app.connect(&login).await, format!("{D1}/commands"));
     app.api.post(&path, json!({"method": "melt"})).await.expect_problem(400, "measure");
     for (ok, member, status) in [(true, "result", "confirmed"), (false, "error", "failed")] {
@@ -125,9 +119,8 @@ async fn a_method_call_ends_with_the_devices_reply() {
     assert_mentions(&app.api.list(D1, "rejections").await[0]["reason"], "no command \"made-up\"");
 }
 
-#[tokio::test]
-async fn a_set_that_the_device_refuses_fails_whole_and_is_not_sent_again() {
-    let (app, login) = TestApp::with_device().await;
+async fn a_set_that_the_device_refuses_fails_whole_and_is_not_sent_again(on: On) {
+    let (app, login) = on.with_device().await;
     let mut device = app.connect(&login).await;
     app.api.desire(D1, json!({"target": 999})).await;
     device.command().await;
@@ -141,9 +134,8 @@ async fn a_set_that_the_device_refuses_fails_whole_and_is_not_sent_again() {
     assert!(app.connect(&login).await.unread().await.is_empty());
 }
 
-#[tokio::test]
-async fn a_childs_commands_go_through_its_gateway_and_stay_queued_until_it_is_back() {
-    let (app, _) = TestApp::with_device().await;
+async fn a_childs_commands_go_through_its_gateway_and_stay_queued_until_it_is_back(on: On) {
+    let (app, _) = on.with_device().await;
     let (login, child) = (app.add_gateway().await, "/products/thermo/devices/a");
     app.api.desire(child, json!({"valve": "open"})).await;
     let mut gateway = app.connect(&login).await;
@@ -174,9 +166,8 @@ async fn a_childs_commands_go_through_its_gateway_and_stay_queued_until_it_is_ba
     assert_eq!(app.api.statuses(child).await, json!(["sent", "confirmed"]));
 }
 
-#[tokio::test]
-async fn a_set_that_has_shrunk_has_a_new_id_and_its_command_is_not_called_confirmed() {
-    let (app, login) = TestApp::with_device().await;
+async fn a_set_that_has_shrunk_has_a_new_id_and_its_command_is_not_called_confirmed(on: On) {
+    let (app, login) = on.with_device().await;
     let mut device = app.connect(&login).await;
     app.api.desire(D1, json!({"target": 20, "valve": "open"})).await;
     let whole = device.command().await;
@@ -186,9 +177,8 @@ async fn a_set_that_has_shrunk_has_a_new_id_and_its_command_is_not_called_confir
     assert_eq!(app.api.statuses(D1).await, json!(["superseded"]));
 }
 
-#[tokio::test]
-async fn neither_a_resent_older_reading_nor_a_former_gateway_meets_a_wish() {
-    let (app, _) = TestApp::with_device().await;
+async fn neither_a_resent_older_reading_nor_a_former_gateway_meets_a_wish(on: On) {
+    let (app, _) = on.with_device().await;
     let (mut gateway, child, now) =
         (app.connect(&app.add_gateway().await).await, "/products/thermo/devices/a", app.now());
     let valve = |position: &str, time_ms: i64| json!({"records": [{"deviceId": "a", "timestamp": time_ms, "properties": {"valve": position}}]});
@@ -200,9 +190,8 @@ async fn neither_a_resent_older_reading_nor_a_former_gateway_meets_a_wish() {
     assert_eq!(app.api.shadow(child).await["desired"], json!({"valve": "open"}));
 }
 
-#[tokio::test]
-async fn a_child_that_is_enabled_again_gets_its_commands() {
-    let (app, _) = TestApp::with_device().await;
+async fn a_child_that_is_enabled_again_gets_its_commands(on: On) {
+    let (app, _) = on.with_device().await;
     let (login, child) = (app.add_gateway().await, "/products/thermo/devices/a");
     app.api.post(&format!("{child}/commands"), json!({"method": "reboot"})).await.expect(201);
     app.api.patch(child, json!({"disabled": true})).await.expect(200);
@@ -211,3 +200,17 @@ async fn a_child_that_is_enabled_again_gets_its_commands() {
     app.api.patch(child, json!({"disabled": false})).await.expect(200);
     assert_eq!(gateway.command().await["method"], "reboot");
 }
+
+on_both_stacks!(
+    a_wish_goes_from_queued_to_sent_to_confirmed_and_then_clears,
+    the_whole_outstanding_set_is_sent_and_can_be_asked_for,
+    a_version_conflicts_with_other_people_and_never_with_reports,
+    a_patch_with_one_bad_value_changes_nothing,
+    a_persistent_value_and_one_with_no_ttl_outlast_the_rest,
+    a_method_call_ends_with_the_devices_reply,
+    a_set_that_the_device_refuses_fails_whole_and_is_not_sent_again,
+    a_childs_commands_go_through_its_gateway_and_stay_queued_until_it_is_back,
+    a_set_that_has_shrunk_has_a_new_id_and_its_command_is_not_called_confirmed,
+    neither_a_resent_older_reading_nor_a_former_gateway_meets_a_wish,
+    a_child_that_is_enabled_again_gets_its_commands,
+);

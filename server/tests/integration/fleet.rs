@@ -16,9 +16,8 @@ async fn names(app: &TestApp, query: &str) -> Vec<String> {
     }
 }
 
-#[tokio::test]
-async fn devices_are_searched_filtered_and_paged() {
-    let (app, login) = TestApp::with_device().await;
+async fn devices_are_searched_filtered_and_paged(on: On) {
+    let (app, login) = on.with_device().await;
     for device in [
         json!({"name": "a_1", "label": "Kühlraum 100%"}),
         json!({"name": "b", "tags": ["Roof"]}),
@@ -42,9 +41,8 @@ async fn devices_are_searched_filtered_and_paged() {
     }
 }
 
-#[tokio::test]
-async fn credentials_are_shown_once() {
-    let (app, login) = TestApp::with_device().await;
+async fn credentials_are_shown_once(on: On) {
+    let (app, login) = on.with_device().await;
     for path in [D1, "/devices", "/products/thermo/devices"] {
         let text = app.api.get(path).await.text;
         assert!(
@@ -53,9 +51,8 @@ async fn credentials_are_shown_once() {
     }
 }
 
-#[tokio::test]
-async fn a_device_made_again_under_an_old_name_starts_empty() {
-    let (app, login) = TestApp::with_device().await;
+async fn a_device_made_again_under_an_old_name_starts_empty(on: On) {
+    let (app, login) = on.with_device().await;
     let record = |temp: i64| json!({"generation": "g", "seq": 1, "properties": {"temp": temp}});
     app.connect(&login).await.report(record(1)).await;
     app.api.delete(D1).await.expect(204);
@@ -67,18 +64,16 @@ async fn a_device_made_again_under_an_old_name_starts_empty() {
     assert_eq!(app.api.values(D1, "temp").await, json!([2.0]));
 }
 
-#[tokio::test]
-async fn a_product_key_is_never_reused() {
-    let (app, _) = TestApp::with_device().await;
+async fn a_product_key_is_never_reused(on: On) {
+    let (app, _) = on.with_device().await;
     app.api.delete("/products/thermo").await.expect_problem(409, "still has devices");
     app.api.delete(D1).await.expect(204);
     app.api.delete("/products/thermo").await.expect(204);
     app.api.post("/products", thermostat()).await.expect_problem(409, "never reused");
 }
 
-#[tokio::test]
-async fn a_changed_model_applies_at_once_and_a_stored_property_keeps_its_type() {
-    let (app, login) = TestApp::with_device().await;
+async fn a_changed_model_applies_at_once_and_a_stored_property_keeps_its_type(on: On) {
+    let (app, login) = on.with_device().await;
     let mut device = app.connect(&login).await;
     device.report(json!({"properties": {"temp": 20}})).await;
     device.report(json!({"replayed": true, "properties": {"count": 1}})).await;
@@ -99,9 +94,8 @@ async fn a_changed_model_applies_at_once_and_a_stored_property_keeps_its_type() 
         .expect_problem(409, "stored readings");
 }
 
-#[tokio::test]
-async fn a_bad_request_gets_a_problem_document_that_names_the_cause() {
-    let (app, _) = TestApp::with_device().await;
+async fn a_bad_request_gets_a_problem_document_that_names_the_cause(on: On) {
+    let (app, _) = on.with_device().await;
     let with = |property: Json| json!({"key": "p", "properties": {"x": property}});
     for (path, body, status, cause) in [
         ("/products", with(json!({"type": "double"})), 400, "properties.x.type"),
@@ -123,3 +117,12 @@ async fn a_bad_request_gets_a_problem_document_that_names_the_cause() {
         app.api.post(path, body).await.expect_problem(status, cause);
     }
 }
+
+on_both_stacks!(
+    devices_are_searched_filtered_and_paged,
+    credentials_are_shown_once,
+    a_device_made_again_under_an_old_name_starts_empty,
+    a_product_key_is_never_reused,
+    a_changed_model_applies_at_once_and_a_stored_property_keeps_its_type,
+    a_bad_request_gets_a_problem_document_that_names_the_cause,
+);

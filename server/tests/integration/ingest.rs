@@ -7,9 +7,8 @@ use rmqtt_codec::types::QoS;
 
 use crate::harness::*;
 
-#[tokio::test]
-async fn a_plain_report_is_stored_and_gets_only_its_puback() {
-    let (app, login) = TestApp::with_device().await;
+async fn a_plain_report_is_stored_and_gets_only_its_puback(on: On) {
+    let (app, login) = on.with_device().await;
     let (mut device, now) = (app.connect(&login).await, app.now());
     let events = json!([{"type": "threshold_exceeded", "description": "too warm"}]);
     let report = json!({"version": "1.0", "deviceId": "d1", "timestamp": now, "properties": {"temp": 25.6, "humidity": 60}, "events": events});
@@ -24,9 +23,8 @@ async fn a_plain_report_is_stored_and_gets_only_its_puback() {
     );
 }
 
-#[tokio::test]
-async fn an_id_or_ack_all_calls_for_a_reply_also_with_qos_0() {
-    let (app, login) = TestApp::with_product(json!({"ackAll": true})).await;
+async fn an_id_or_ack_all_calls_for_a_reply_also_with_qos_0(on: On) {
+    let (app, login) = on.with_product(json!({"ackAll": true})).await;
     let mut device = app.connect(&login).await;
     assert_eq!(
         device.ask(json!({"properties": {"temp": 1}})).await,
@@ -46,9 +44,8 @@ async fn an_id_or_ack_all_calls_for_a_reply_also_with_qos_0() {
     assert_eq!(app.api.values(D1, "temp").await, json!([1.0, 2.0]));
 }
 
-#[tokio::test]
-async fn different_records_that_share_a_millisecond_are_all_kept() {
-    let (app, login) = TestApp::with_device().await;
+async fn different_records_that_share_a_millisecond_are_all_kept(on: On) {
+    let (app, login) = on.with_device().await;
     let now = app.now();
     let batch = json!({"records": (0..3_000).map(|count| json!({"timestamp": now, "properties": {"count": count}})).collect::<Json>()});
     let mut device = app.connect(&login).await;
@@ -60,9 +57,8 @@ async fn different_records_that_share_a_millisecond_are_all_kept() {
     assert_eq!(stored, Vec::from_iter(0..3_000));
 }
 
-#[tokio::test]
-async fn a_bad_property_is_left_out_with_its_reason_and_the_rest_is_stored() {
-    let (app, login) = TestApp::with_device().await;
+async fn a_bad_property_is_left_out_with_its_reason_and_the_rest_is_stored(on: On) {
+    let (app, login) = on.with_device().await;
     let report = json!({"properties": {"temp": 400, "hum": 50, "colour": "red"}, "events": [5]});
     let reply = app.connect(&login).await.ask(&report).await;
     assert_eq!(reply["warnings"].as_array().unwrap().len(), 3);
@@ -82,9 +78,8 @@ async fn a_bad_property_is_left_out_with_its_reason_and_the_rest_is_stored() {
     );
 }
 
-#[tokio::test]
-async fn each_kind_of_bad_message_is_refused_with_its_cause_and_counted() {
-    let (app, login) = TestApp::with_device().await;
+async fn each_kind_of_bad_message_is_refused_with_its_cause_and_counted(on: On) {
+    let (app, login) = on.with_device().await;
     let mut device = app.connect(&login).await;
     let cases = [
         (String::new(), "not valid JSON"),
@@ -115,10 +110,9 @@ async fn each_kind_of_bad_message_is_refused_with_its_cause_and_counted() {
     assert_eq!(app.api.metric("muster_records_total{outcome=\"stored\"}").await, 0);
 }
 
-#[tokio::test]
-async fn scaling_applies_on_the_way_up_and_is_undone_on_the_way_down() {
+async fn scaling_applies_on_the_way_up_and_is_undone_on_the_way_down(on: On) {
     let level = json!({"type": "float", "max": 100, "writable": true});
-    let (app, percent) = TestApp::with_product(json!({"properties": {"level": level}})).await;
+    let (app, percent) = on.with_product(json!({"properties": {"level": level}})).await;
     let fraction =
         app.add_device(json!({"name": "d2", "overrides": {"level": {"scale": 100}}})).await;
     for (login, path, sent, told) in
@@ -131,9 +125,8 @@ async fn scaling_applies_on_the_way_up_and_is_undone_on_the_way_down() {
     }
 }
 
-#[tokio::test]
-async fn a_learning_product_adds_properties_up_to_its_limit() {
-    let (app, login) = TestApp::with_product(json!({"learn": true, "properties": {}})).await;
+async fn a_learning_product_adds_properties_up_to_its_limit(on: On) {
+    let (app, login) = on.with_product(json!({"learn": true, "properties": {}})).await;
     let mut device = app.connect(&login).await;
     device.report(json!({"properties": {"volts": 12, "door": true}})).await;
     device.report(json!({"properties": {"volts": 12.5}})).await;
@@ -152,9 +145,8 @@ async fn a_learning_product_adds_properties_up_to_its_limit() {
     );
 }
 
-#[tokio::test]
-async fn an_untrusted_clock_is_ignored_and_an_untimed_replay_skips_the_shadow() {
-    let (app, login) = TestApp::with_product(json!({"trustClock": false})).await;
+async fn an_untrusted_clock_is_ignored_and_an_untimed_replay_skips_the_shadow(on: On) {
+    let (app, login) = on.with_product(json!({"trustClock": false})).await;
     let (mut device, now) = (app.connect(&login).await, app.now());
     device.report(json!({"timestamp": now - 2 * HOUR_MS, "receivedAt": now - HOUR_MS, "properties": {"temp": 1}})).await;
     device.report(json!({"replayed": true, "properties": {"temp": 2}})).await;
@@ -163,9 +155,8 @@ async fn an_untrusted_clock_is_ignored_and_an_untimed_replay_skips_the_shadow() 
     assert_eq!(app.api.shadow(D1).await["reported"]["temp"], 1.0);
 }
 
-#[tokio::test]
-async fn http_takes_reports_with_a_key_or_the_devices_own_password() {
-    let (app, login) = TestApp::with_device().await;
+async fn http_takes_reports_with_a_key_or_the_devices_own_password(on: On) {
+    let (app, login) = on.with_device().await;
     let (path, anonymous) = (format!("{D1}/reports"), Api::new(app.server.http, None));
     let report =
         |seq: u64| json!({"id": "m", "generation": "g", "seq": seq, "properties": {"count": seq}});
@@ -213,3 +204,15 @@ async fn a_flood_of_refusals_keeps_to_the_quota_and_spares_other_devices() {
         "rare"
     );
 }
+
+on_both_stacks!(
+    a_plain_report_is_stored_and_gets_only_its_puback,
+    an_id_or_ack_all_calls_for_a_reply_also_with_qos_0,
+    different_records_that_share_a_millisecond_are_all_kept,
+    a_bad_property_is_left_out_with_its_reason_and_the_rest_is_stored,
+    each_kind_of_bad_message_is_refused_with_its_cause_and_counted,
+    scaling_applies_on_the_way_up_and_is_undone_on_the_way_down,
+    a_learning_product_adds_properties_up_to_its_limit,
+    an_untrusted_clock_is_ignored_and_an_untimed_replay_skips_the_shadow,
+    http_takes_reports_with_a_key_or_the_devices_own_password,
+);

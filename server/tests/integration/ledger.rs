@@ -11,9 +11,8 @@ fn of_child(name: &str, mut record: Json) -> Json {
     record
 }
 
-#[tokio::test]
-async fn each_seq_of_a_batch_is_answered_in_one_list_and_accounted_for() {
-    let (app, login) = TestApp::with_device().await;
+async fn each_seq_of_a_batch_is_answered_in_one_list_and_accounted_for(on: On) {
+    let (app, login) = on.with_device().await;
     let mut device = app.connect(&login).await;
     device.ask(json!({"records": [record(1, 1), record(2, 2)]})).await;
     let partly = json!({"generation": "g1", "seq": 7, "properties": {"temp": 7, "colour": "red"}});
@@ -48,9 +47,8 @@ async fn each_seq_of_a_batch_is_answered_in_one_list_and_accounted_for() {
     assert_eq!(app.api.values(D1, "temp").await, json!([1.0, 2.0, 7.0]));
 }
 
-#[tokio::test]
-async fn content_is_compared_in_canonical_form_and_across_restarts() {
-    let (app, login) = TestApp::with_device().await;
+async fn content_is_compared_in_canonical_form_and_across_restarts(on: On) {
+    let (app, login) = on.with_device().await;
     app.connect(&login)
         .await
         .report(r#"{"generation": "g", "seq": 1, "properties": {"temp": 20, "hum": 50}}"#)
@@ -68,9 +66,8 @@ async fn content_is_compared_in_canonical_form_and_across_restarts() {
     assert_eq!(app.api.values(D1, "temp").await, json!([20.0, 22.0]));
 }
 
-#[tokio::test]
-async fn of_two_snapshots_the_later_sent_wins_and_accepted_never_falls() {
-    let (app, login) = TestApp::with_device().await;
+async fn of_two_snapshots_the_later_sent_wins_and_accepted_never_falls(on: On) {
+    let (app, login) = on.with_device().await;
     let (mut device, now) = (app.connect(&login).await, app.now());
     for (sent_at, accepted) in [(now, 9), (now - 1_000, 5)] {
         device.report(json!({"sentAt": sent_at, "streams": [{"generation": "g", "accepted": accepted, "queued": [[2, accepted]]}]})).await;
@@ -79,9 +76,8 @@ async fn of_two_snapshots_the_later_sent_wins_and_accepted_never_falls() {
     assert_eq!((&stream["accepted"], &stream["queued"]), (&json!(9), &json!([[2, 9]])));
 }
 
-#[tokio::test]
-async fn a_gateway_speaks_only_for_its_children_and_former_children() {
-    let (app, plain) = TestApp::with_device().await;
+async fn a_gateway_speaks_only_for_its_children_and_former_children(on: On) {
+    let (app, plain) = on.with_device().await;
     let mut gateway = app.connect(&app.add_gateway().await).await;
     app.add_device(json!({"name": "gw2", "gateway": true})).await;
     app.api.patch("/products/thermo/devices/b", json!({"via": "thermo.gw2"})).await.expect(200);
@@ -103,9 +99,8 @@ async fn a_gateway_speaks_only_for_its_children_and_former_children() {
     assert_eq!(app.api.values("/products/thermo/devices/a", "temp").await, json!([20.0]));
 }
 
-#[tokio::test]
-async fn a_childs_refused_record_shows_on_the_child() {
-    let (app, _) = TestApp::with_device().await;
+async fn a_childs_refused_record_shows_on_the_child(on: On) {
+    let (app, _) = on.with_device().await;
     let bad = of_child("b", record(1, 500));
     app.connect(&app.add_gateway().await)
         .await
@@ -119,9 +114,8 @@ async fn a_childs_refused_record_shows_on_the_child() {
     assert!(app.api.list("/products/thermo/devices/a", "rejections").await.is_empty());
 }
 
-#[tokio::test]
-async fn past_a_streams_limit_of_ranges_records_are_still_stored_with_a_warning() {
-    let (app, login) = TestApp::with_device().await;
+async fn past_a_streams_limit_of_ranges_records_are_still_stored_with_a_warning(on: On) {
+    let (app, login) = on.with_device().await;
     let mut device = app.connect(&login).await;
     let losses: Vec<Json> = (1..=limits::RANGES_PER_STREAM)
         .map(|gap| json!({"generation": "g1", "from": 2 * gap, "to": 2 * gap}))
@@ -136,3 +130,12 @@ async fn past_a_streams_limit_of_ranges_records_are_still_stored_with_a_warning(
     assert_eq!(device.ask(record(1, 20)).await["warnings"], Json::Null);
     assert_eq!(app.api.list(D1, "streams").await[0]["committed"], json!([[1, 1]]));
 }
+
+on_both_stacks!(
+    each_seq_of_a_batch_is_answered_in_one_list_and_accounted_for,
+    content_is_compared_in_canonical_form_and_across_restarts,
+    of_two_snapshots_the_later_sent_wins_and_accepted_never_falls,
+    a_gateway_speaks_only_for_its_children_and_former_children,
+    a_childs_refused_record_shows_on_the_child,
+    past_a_streams_limit_of_ranges_records_are_still_stored_with_a_warning,
+);

@@ -15,4 +15,5 @@ mod ledger;
 mod operation;
 mod people;
 mod roles;
+mod stack;
 mod web;

@@ -11,9 +11,8 @@ fn setup_form(app: &TestApp) -> String {
     format!("token={token}&username=Admin&password={}", Browser::PASSWORD)
 }
 
-#[tokio::test]
-async fn the_setup_link_expires_and_works_once() {
-    let app = TestApp::start().await;
+async fn the_setup_link_expires_and_works_once(on: On) {
+    let app = on.start().await;
     app.clock.advance(HOUR_MS);
     assert_mentions(
         &Browser::new(&app).call("set-up", &setup_form(&app)).await.expect(403)["message"],
@@ -29,9 +28,8 @@ async fn the_setup_link_expires_and_works_once() {
     assert!(!app.restart().await.server.greeting.contains("token"));
 }
 
-#[tokio::test]
-async fn wrong_passwords_lock_an_account_until_time_or_a_reset_lifts_it() {
-    let app = TestApp::start().await;
+async fn wrong_passwords_lock_an_account_until_time_or_a_reset_lifts_it(on: On) {
+    let app = on.start().await;
     let mut browser = Browser::signed_in(&app, Role::Admin).await;
     let lock = async |browser: &mut Browser| {
         for _ in 0..limits::LOGIN_FAILURES_PER_ACCOUNT {
@@ -53,9 +51,8 @@ async fn wrong_passwords_lock_an_account_until_time_or_a_reset_lifts_it() {
     browser.sign_in("admin", String::from_utf8(printed).unwrap().trim_end()).await.expect(200);
 }
 
-#[tokio::test]
-async fn a_session_survives_a_restart_and_ends_by_sign_out_or_age() {
-    let app = TestApp::start().await;
+async fn a_session_survives_a_restart_and_ends_by_sign_out_or_age(on: On) {
+    let app = on.start().await;
     let cookie = Browser::signed_in(&app, Role::Viewer).await.cookie;
     let app = app.restart().await;
     let mut browser = Browser::new(&app);
@@ -75,9 +72,8 @@ async fn a_session_survives_a_restart_and_ends_by_sign_out_or_age() {
     browser.call("overview", "").await.expect(401);
 }
 
-#[tokio::test]
-async fn a_new_role_or_password_applies_to_open_sessions() {
-    let app = TestApp::start().await;
+async fn a_new_role_or_password_applies_to_open_sessions(on: On) {
+    let app = on.start().await;
     let (mut first, mut second) = (Browser::signed_in(&app, Role::Admin).await, Browser::new(&app));
     second.sign_in("admin", Browser::PASSWORD).await.expect(200);
     first
@@ -103,9 +99,8 @@ async fn a_new_role_or_password_applies_to_open_sessions() {
     first.call("users", "").await.expect(403);
 }
 
-#[tokio::test]
-async fn keys_passwords_and_sessions_are_stored_only_as_hashes() {
-    let (app, login) = TestApp::with_device().await;
+async fn keys_passwords_and_sessions_are_stored_only_as_hashes(on: On) {
+    let (app, login) = on.with_device().await;
     let browser = Browser::signed_in(&app, Role::Admin).await;
     let issued =
         app.api.post("/keys", json!({"name": "script", "role": "viewer"})).await.expect(201);
@@ -125,3 +120,11 @@ async fn keys_passwords_and_sessions_are_stored_only_as_hashes() {
     app.api.delete(&format!("/keys/{}", issued["id"])).await.expect(204);
     script.get("/products").await.expect_problem(401, "revoked");
 }
+
+on_both_stacks!(
+    the_setup_link_expires_and_works_once,
+    wrong_passwords_lock_an_account_until_time_or_a_reset_lifts_it,
+    a_session_survives_a_restart_and_ends_by_sign_out_or_age,
+    a_new_role_or_password_applies_to_open_sessions,
+    keys_passwords_and_sessions_are_stored_only_as_hashes,
+);

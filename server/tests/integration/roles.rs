@@ -41,6 +41,13 @@ const ROUTES: &[(&str, &str, &str, Role)] = &[
     ("GET", "/keys", "", Admin),
     ("POST", "/keys", r#"{"name": "new", "role": "admin"}"#, Admin),
     ("DELETE", "/keys/{id}", "", Admin),
+    ("GET", "/system", "", Admin),
+    ("GET", "/system/set-aside", "", Admin),
+    ("POST", "/system/set-aside/retry", "", Admin),
+    ("DELETE", "/system/set-aside", "", Admin),
+    ("GET", "/inbox", "", Operator),
+    ("POST", "/inbox/{productKey}/{deviceName}/adopt", "", Operator),
+    ("DELETE", "/inbox/spare/{deviceName}", "", Operator),
     ("PUT", "/products/{productKey}", "{}", Operator),
     ("DELETE", "{d}", "", Operator),
     ("DELETE", "/products/spare", "", Operator),
@@ -62,6 +69,13 @@ const FUNCTIONS: &[(&str, &str, Option<Role>)] = &[
     ("events", "device=thermo.d1", Some(Viewer)),
     ("refusals", "device=thermo.d1", Some(Viewer)),
     ("streams", "device=thermo.d1", Some(Viewer)),
+    ("inbox", "", Some(Operator)),
+    ("adopt", "device=thermo.seen", Some(Operator)),
+    ("dismiss", "device=spare.seen", Some(Operator)),
+    ("system", "", Some(Admin)),
+    ("set-aside", "", Some(Admin)),
+    ("retry-set-aside", "", Some(Admin)),
+    ("discard-set-aside", "", Some(Admin)),
     ("save-product", "form[key]=one&form[offline_after_seconds]=60", Some(Operator)),
     ("save-product-json", r#"json={"key":"two"}"#, Some(Operator)),
     ("delete-product", "key=spare", Some(Operator)),
@@ -95,7 +109,7 @@ const ENTRANCES: &[(&str, &str, u16)] = &[
 const PAGES: &[(&str, Role)] = &[
     ("/", Viewer), ("/controls", Viewer), ("/devices", Viewer), ("/devices/thermo/d1", Viewer), ("/products", Viewer),
     ("/products/thermo/model", Viewer), ("/account", Viewer), ("/devices/new", Operator), ("/products/new", Operator),
-    ("/access", Admin), ("/access?tab=keys", Admin),
+    ("/devices/inbox", Operator), ("/system", Admin), ("/access", Admin), ("/access?tab=keys", Admin),
 ];
 
 const CALLERS: [Option<Role>; 4] = [None, Some(Viewer), Some(Operator), Some(Admin)];
@@ -113,6 +127,8 @@ async fn furnished() -> TestApp {
         .expect(201);
     app.api.post(&format!("{D1}/reports"), json!({})).await.expect(400);
     app.api.desire(D1, json!({"target": 5})).await;
+    let seen = "INSERT INTO sightings VALUES ('thermo', 'seen', 0, 0, 1, x''), ('spare', 'seen', 0, 0, 1, x'')";
+    sqlx::Executor::execute(&mut app.database().await, seen).await.unwrap();
     app
 }
 
@@ -144,6 +160,7 @@ async fn every_route_against_every_role() {
             let path = route
                 .replace("{d}", D1)
                 .replace("{productKey}", "thermo")
+                .replace("{deviceName}", "seen")
                 .replace("commands/{id}", &format!("commands/{command}"));
             let path = path.replace("{id}", "1").replace("history", "history?property=temp");
             let reply = Reply::to(api.request(method.parse().unwrap(), &path).body(*body)).await;
@@ -221,13 +238,14 @@ async fn another_tenants_fleet_looks_like_nobodys() {
         let path = route
             .replace("{d}", D1)
             .replace("{productKey}", "thermo")
+            .replace("{deviceName}", "seen")
             .replace("{id}", "1")
             .replace("history", "history?property=temp");
         Reply::to(outsider.request(method.parse().unwrap(), &path).body(*body))
             .await
             .expect_problem(404, "there is no");
     }
-    for list in ["/products", "/devices", "/users"] {
+    for list in ["/products", "/devices", "/users", "/inbox"] {
         assert_eq!(outsider.get(list).await.expect(200)["items"], json!([]));
     }
     assert_eq!(outsider.get("/overview").await.expect(200)["recentRejections"], json!([]));

@@ -9,6 +9,7 @@ pub struct Credentials {
     pub issued: IssuedDevice,
     broker: String,
     needs_signature: bool,
+    is_for_http_only: bool,
     publish_line: String,
 }
 
@@ -21,19 +22,18 @@ impl Credentials {
     ) -> Result<Self, muster_model::Problem> {
         use axum::http::{header, uri::Authority};
 
-        use crate::server::{Visit, request_header, show_once};
+        use crate::server::{Logins, Visit, request_header, show_once};
 
-        let mqtt = Visit::current()?.site.mqtt;
+        let site = Visit::current()?.site;
         let visited = request_header(header::HOST).and_then(|host| host.parse::<Authority>().ok());
-        let host = match visited.filter(|_| mqtt.ip().is_unspecified()) {
-            Some(visited) => visited.host().trim_matches(['[', ']']).to_owned(),
-            None => mqtt.ip().to_string(),
-        };
-        let publish_line = super::shell_line::mosquitto_pub(&issued, model, &host, mqtt.port())?;
+        let visited = visited.map(|visited| visited.host().trim_matches(['[', ']']).to_owned());
+        let host = site.mqtt.host.clone().or(visited).unwrap_or_else(|| "localhost".into());
+        let publish_line = super::shell_line::mosquitto_pub(&issued, model, &host, &site)?;
         let back = crate::format::device_path(&issued.device.product_key, &issued.device.name);
         let credentials = Self {
             issued,
-            broker: format!("{host}, port {}", mqtt.port()),
+            broker: format!("{host}, port {}", site.mqtt.port),
+            is_for_http_only: site.logins == Logins::Foreign,
             needs_signature: model.require_signature,
             publish_line,
         };
@@ -48,9 +48,11 @@ impl Credentials {
 
 #[component]
 pub fn CredentialsView(credentials: Credentials) -> impl IntoView {
-    let Credentials { issued, broker, needs_signature, publish_line } = credentials;
+    let Credentials { issued, broker, needs_signature, is_for_http_only, publish_line } =
+        credentials;
     view! {
         <p>"Save these now: they are not shown again. The broker is at " {broker} "."</p>
+        {is_for_http_only.then(|| view! { <p class="notice warn">"Muster does not manage this broker's accounts. These work over HTTP, and on the broker only if its owner adds them."</p> })}
         <Copyable label="Username and client id" text=issued.username />
         {(!needs_signature).then(|| view! { <Copyable label="Password" text=issued.password /> })}
         <Copyable label="Secret, for signed passwords" text=issued.secret />

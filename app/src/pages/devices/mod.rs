@@ -2,12 +2,14 @@
 
 mod credentials;
 mod fields;
+pub mod inbox;
 mod new;
 #[cfg(feature = "ssr")]
 mod shell_line;
 
 pub use credentials::{Credentials, CredentialsView};
 pub use fields::{DeviceFields, DeviceForm};
+pub use inbox::InboxPage;
 use leptos::prelude::*;
 use leptos_router::components::Form;
 use muster_model::{Page, fleet::Device, people::Role};
@@ -114,6 +116,7 @@ pub fn DevicesPage() -> impl IntoView {
         <PageHead title="Devices">
             {has_role(Role::Operator).then(|| view! { <a class="button primary" href=move || format::with_query("/devices/new", "product", &product.get())>"New device"</a> })}
         </PageHead>
+        {inbox::notice()}
         {loaded(|| (), |()| list_product_choices(), filters)}
         {loaded(wanted, |[search, product, status, cursor]| list_devices(search, product, status, cursor), list)}
     }

@@ -8,13 +8,15 @@ use muster_model::{
 };
 use serde_json::json;
 
+use crate::server::{Logins, Site};
+
 const SAMPLE_PROPERTIES: usize = 5;
 
 pub fn mosquitto_pub(
     issued: &IssuedDevice,
     model: &ThingModel,
     host: &str,
-    port: u16,
+    site: &Site,
 ) -> Result<String, Problem> {
     let IssuedDevice { device, username, secret, password } = issued;
     let topic = Uplink::Report.topic(&DeviceAddress::new(&device.product_key, &device.name)?);
@@ -37,8 +39,12 @@ pub fn mosquitto_pub(
         json!({"properties": properties})
     };
     let (host, report) = (quoted(host), quoted(&report.to_string()));
+    let (port, tls) =
+        (site.mqtt.port, if site.mqtt.is_secure { " --capath /etc/ssl/certs" } else { "" });
+    let client_id =
+        if site.logins == Logins::One { format!(" -i {username}") } else { String::new() };
     Ok(format!(
-        "mosquitto_pub -h {host} -p {port} -u {username} -P {password} -q 1 -t {topic} -m {report}"
+        "mosquitto_pub -h {host} -p {port}{tls}{client_id} -u {username} -P {password} -q 1 -t {topic} -m {report}"
     ))
 }
 

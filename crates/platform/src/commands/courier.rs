@@ -3,7 +3,7 @@
 //! Nothing waits in the broker. What is outstanding is worked out again whenever a device starts
 //! listening, so it never gets a command that has since been replaced or has expired.
 
-use muster_broker::{Offer, Receipt};
+use muster_broker::{Login, Offer, Receipt};
 use muster_model::{
     DeviceId,
     command::{Command, CommandMessage, CommandRequest, CommandStatus},
@@ -45,7 +45,8 @@ impl Platform {
             self.post_desired(
                 &target,
                 asked && (id == device.id() || !self.shadows.get(id).desired.is_empty()),
-            );
+            )
+            .await?;
             self.send_queued_calls(&target, false).await?;
         }
         Ok(())
@@ -54,28 +55,33 @@ impl Platform {
     /// For a child that is back: its gateway may not have kept what it was given meanwhile.
     pub(crate) async fn send_again(&self, child: &Known) -> Result<()> {
         if !self.shadows.get(child.id()).desired.is_empty() {
-            self.post_desired(child, true);
+            self.post_desired(child, true).await?;
         }
         self.send_queued_calls(child, true).await
     }
 
     async fn send_queued_calls(&self, device: &Known, again: bool) -> Result<()> {
         let calls = commands::open_calls(&self.db, device.id()).await?;
-        calls
-            .iter()
-            .filter(|call| call.status == CommandStatus::Queued)
-            .for_each(|call| self.send_call(device, call, again));
+        for call in calls.iter().filter(|call| call.status == CommandStatus::Queued) {
+            self.send_call(device, &self.gateway_of(device).await?, call, again);
+        }
         Ok(())
     }
 
     pub(crate) async fn send_desired(&self, device: DeviceId) -> Result<()> {
         if let Some(device) = self.registry.by_id(device).await? {
-            self.post_desired(&device, false);
+            self.post_desired(&device, false).await?;
         }
         Ok(())
     }
 
-    fn post_desired(&self, device: &Known, asked: bool) {
+    pub(super) async fn gateway_of(&self, device: &Known) -> Result<Option<Login>> {
+        let Some(gateway) = device.row.via_id else { return Ok(None) };
+        self.registry.by_id(gateway).await?.map(|gateway| gateway.login()).transpose()
+    }
+
+    async fn post_desired(&self, device: &Known, asked: bool) -> Result<()> {
+        let gateway = self.gateway_of(device).await?;
         let (shadow, now_ms) = (self.shadows.get(device.id()), self.clock.now_ms());
         let slot = format!("desired {}", device.id());
         let outstanding: Vec<(&String, &Desired)> =
@@ -87,7 +93,10 @@ impl Platform {
             // The set has changed since, and a device drops an id that it has seen.
             Some((_, newest)) => format!("{}.{}", newest.command, shadow.desired_revision),
             None if asked => format!("{EMPTY_SET_PREFIX}{}", secrets::token(10)),
-            None => return self.withdraw_from(device, &slot),
+            None => {
+                self.withdraw_from(device, &slot);
+                return Ok(());
+            }
         };
         let in_device_units = |(name, held): &(&String, &Desired)| {
             let property = device.product.model.properties.get(*name);
@@ -109,11 +118,19 @@ impl Platform {
         let commands = outstanding.iter().map(|(_, held)| held.command.clone()).collect();
         self.post(
             device,
+            &gateway,
             Letter { message, slot, revision: shadow.desired_revision, again: asked, commands },
         );
+        Ok(())
     }
 
-    pub(super) fn send_call(&self, device: &Known, call: &Command, again: bool) {
+    pub(super) fn send_call(
+        &self,
+        device: &Known,
+        gateway: &Option<Login>,
+        call: &Command,
+        again: bool,
+    ) {
         let (id, request) = (call.id.clone(), call.request.clone());
         let message = CommandMessage {
             id,
@@ -125,6 +142,7 @@ impl Platform {
         };
         self.post(
             device,
+            gateway,
             Letter {
                 message,
                 slot: call.id.clone(),
@@ -138,13 +156,15 @@ impl Platform {
     fn post(
         &self,
         device: &Known,
+        gateway: &Option<Login>,
         Letter { mut message, slot, revision, again, mut commands }: Letter,
     ) {
         let expires_in_ms = message.expires_at.map(|expires_ms| expires_ms - self.clock.now_ms());
         if device.row.disabled || expires_in_ms.is_some_and(|left_ms| left_ms <= 0) {
             return;
         }
-        let recipient = match device.row.via_id {
+        let Ok(own) = device.login() else { return };
+        let recipient = match gateway {
             Some(gateway) if !self.broker.is_listening(device.id()) => {
                 (message.product_key, message.device_id) =
                     (Some(device.row.product_key.clone()), Some(device.row.name.clone()));
@@ -154,12 +174,15 @@ impl Platform {
                 }
                 gateway
             }
-            _ => device.id(),
+            _ => &own,
         };
         let payload = serde_json::json!(message).to_string().into();
         let receipt = Receipt { device: device.id(), commands };
-        self.broker
-            .offer(recipient, &Offer { slot, revision, again, payload, expires_in_ms, receipt });
+        let is_replaceable = message.request.desired.is_some();
+        self.broker.offer(
+            recipient,
+            &Offer { slot, revision, again, is_replaceable, payload, expires_in_ms, receipt },
+        );
     }
 
     pub(super) async fn withdraw(&self, device: DeviceId, slot: &str) -> Result<()> {

@@ -88,6 +88,8 @@ impl Platform {
             CommandRequest { method: Some(call.method), params: Some(params), desired: None };
         let command = new_command(actor, request, now_ms, call.ttl_seconds.expiry_ms(now_ms)?);
 
+        let gateway = self.gateway_of(&device).await?;
+
         let mut tx = self.db.begin().await?;
         let open = commands::open_calls(&mut tx, device.id()).await?.len();
         if open as i64 >= limits::OPEN_CALLS_PER_DEVICE {
@@ -96,7 +98,7 @@ impl Platform {
         }
         commands::insert(&mut tx, device.id(), &command).await?;
         tx.commit().await?;
-        self.send_call(&device, &command, false);
+        self.send_call(&device, &gateway, &command, false);
         self.live.touch([device.id()]);
         Ok(command)
     }

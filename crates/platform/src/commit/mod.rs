@@ -11,13 +11,19 @@ mod refusals;
 mod settle;
 
 use std::{
+    collections::{HashMap, hash_map},
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use muster_broker::Receipt;
-use muster_model::{DeviceId, Problem, ack::Acknowledgement, command::CommandReply, record::Entry};
-use muster_store::{Tx, commands, events, journal, rejections};
+use muster_broker::{Receipt, bridge::Chain};
+use muster_model::{
+    DeviceId, Problem, ack::Acknowledgement, command::CommandReply, limits, record::Entry,
+};
+use muster_store::{
+    Tx, commands, events, journal, rejections,
+    sightings::{self, SightingRow},
+};
 pub use queue::{Queue, Reply};
 use tokio::sync::mpsc;
 
@@ -39,6 +45,8 @@ pub enum Work {
         receipt: Receipt,
         at_ms: i64,
     },
+    /// A message from a device that is not registered.
+    Sighted(Box<SightingRow>),
     /// Input that needs no change.
     Nothing,
 }
@@ -49,6 +57,7 @@ struct Batch {
     entries: Vec<Entry>,
     events: Vec<events::NewEvent>,
     rejections: Vec<rejections::NewRejection>,
+    sightings: HashMap<[String; 2], SightingRow>,
     ledger: Ledger,
     tally: Tally,
     /// Devices that changed in a way that no entry shows.
@@ -56,8 +65,8 @@ struct Batch {
 }
 
 impl Platform {
-    /// Why ingest is not acknowledging, if it is not.
-    pub fn fault(&self) -> Option<String> {
+    /// Why the last commit failed, if it did.
+    pub(crate) fn commit_fault(&self) -> Option<String> {
         self.queue.fault.lock().clone()
     }
 
@@ -74,7 +83,7 @@ impl Platform {
                     None => return,
                 },
                 // An empty transaction finds out when storage is back, also if no device tries.
-                () = tokio::time::sleep(PROBE_EVERY), if self.fault().is_some() => None,
+                () = tokio::time::sleep(PROBE_EVERY), if self.commit_fault().is_some() => None,
             };
             let mut bytes = first.as_ref().map_or(0, Job::bytes);
             let mut jobs = Vec::with_capacity(waiting.len() + 1);
@@ -90,6 +99,10 @@ impl Platform {
     }
 
     async fn commit_and_answer(&self, mut jobs: Vec<Job>) {
+        for job in jobs.extract_if(.., |job| job.chain.as_ref().is_some_and(Chain::is_broken)) {
+            self.metrics.unacknowledged.inc();
+            job.finish(Err(Problem::unavailable("an earlier message could not be stored")));
+        }
         let started = Instant::now();
         let outcome = self.commit(&mut jobs).await;
         self.note_fault(outcome.as_ref().err());
@@ -97,6 +110,7 @@ impl Platform {
             Ok(acknowledgements) => acknowledgements,
             Err(problem) => {
                 self.metrics.unacknowledged.inc_by(jobs.len() as u64);
+                jobs.iter().filter_map(|job| job.chain.as_ref()).for_each(Chain::set_broken);
                 return jobs.into_iter().for_each(|job| job.finish(Err(problem.clone())));
             }
         };
@@ -109,8 +123,9 @@ impl Platform {
         for (job, mut acknowledgement) in jobs.into_iter().zip(acknowledgements) {
             if let Some(report) = job.report().filter(|_| job.reply == Reply::OverMqtt)
                 && let Some(Ok(payload)) = acknowledgement.take().as_ref().map(serde_json::to_vec)
+                && let Ok(login) = report.sender.login()
             {
-                self.broker.reply(report.sender.id(), payload.into());
+                self.broker.reply(&login, payload.into());
             }
             job.finish(Ok(acknowledgement));
         }
@@ -131,7 +146,10 @@ impl Platform {
         for job in jobs {
             acknowledgements.push(batch.take_in(&mut tx, &mut job.work, job.reply).await?);
         }
-        let Batch { entries, events, rejections, ledger, tally, touched } = batch;
+        let Batch { entries, events, rejections, sightings, ledger, tally, touched } = batch;
+        let unknown: i64 = sightings.values().map(|seen| seen.messages).sum();
+        sightings::record(&mut tx, sightings.into_values().collect(), limits::INBOX_DEVICES)
+            .await?;
         ledger.save(&mut tx, self.clock.now_ms()).await?;
         events::insert(&mut tx, &events).await?;
         let evicted =
@@ -139,7 +157,8 @@ impl Platform {
         self.commit_entries(tx, head, entries).await?;
         self.metrics.rejections_evicted.inc_by(evicted as u64);
         self.metrics.count_records(&tally);
-        if !touched.is_empty() {
+        self.metrics.unknown.inc_by(unknown.unsigned_abs());
+        if !touched.is_empty() || unknown > 0 {
             self.live.touch(touched);
         }
         Ok(acknowledgements)
@@ -176,6 +195,12 @@ impl Batch {
                     commands::mark_sent(tx, command, *at_ms).await?;
                 }
                 self.touched.push(receipt.device);
+            }
+            Work::Sighted(seen) => {
+                match self.sightings.entry([seen.product_key.clone(), seen.name.clone()]) {
+                    hash_map::Entry::Occupied(mut earlier) => earlier.get_mut().add(seen),
+                    hash_map::Entry::Vacant(place) => drop(place.insert((**seen).clone())),
+                }
             }
             Work::Nothing => {}
         }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use futures_util::TryFutureExt;
+use muster_broker::bridge::Chain;
 use muster_model::{Problem, ack::Acknowledgement};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
@@ -39,6 +41,7 @@ pub struct Room<'a> {
 pub struct Job {
     pub(super) work: Work,
     pub(super) reply: Reply,
+    pub(super) chain: Option<Chain>,
     done: Option<oneshot::Sender<Outcome>>,
     permit: OwnedSemaphorePermit,
 }
@@ -72,8 +75,22 @@ impl Queue {
 impl Room<'_> {
     /// Returns once the work is on disk.
     pub fn commit(self, work: Work, reply: Reply) -> impl Future<Output = Outcome> + use<> {
+        self.send_and_wait(work, reply, None)
+    }
+
+    /// The same for a message from an external broker, which fails if one before it has.
+    pub fn commit_in(self, chain: Chain, work: Work) -> impl Future<Output = Result<()>> + use<> {
+        self.send_and_wait(work, Reply::OverMqtt, Some(chain)).map_ok(drop)
+    }
+
+    fn send_and_wait(
+        self,
+        work: Work,
+        reply: Reply,
+        chain: Option<Chain>,
+    ) -> impl Future<Output = Outcome> + use<> {
         let (done, outcome) = oneshot::channel();
-        let sent = self.send(work, reply, Some(done));
+        let sent = self.send(work, reply, chain, Some(done));
         async {
             sent?;
             outcome.await.map_err(|_| stopping())?
@@ -82,14 +99,20 @@ impl Room<'_> {
 
     /// For work that nobody waits for.
     pub fn enqueue(self, work: Work) -> Result<()> {
-        self.send(work, Reply::OverMqtt, None)
+        self.send(work, Reply::OverMqtt, None, None)
     }
 
-    fn send(self, work: Work, reply: Reply, done: Option<oneshot::Sender<Outcome>>) -> Result<()> {
+    fn send(
+        self,
+        work: Work,
+        reply: Reply,
+        chain: Option<Chain>,
+        done: Option<oneshot::Sender<Outcome>>,
+    ) -> Result<()> {
         // The channel has a place for every permit, so it can only be closed, never full.
         self.queue
             .jobs
-            .try_send(Job { work, reply, done, permit: self.permit })
+            .try_send(Job { work, reply, chain, done, permit: self.permit })
             .map_err(|_| stopping())
     }
 }

@@ -4,14 +4,15 @@ use muster_model::{
     limits,
     people::Role,
     record::{Change, Entry},
+    signature,
 };
 use muster_store::{
     Tx,
     devices::{self, DeviceRow},
-    journal, products,
+    journal, products, sightings,
 };
 
-use crate::{Actor, Platform, Result, registry::Product, secrets};
+use crate::{Actor, Platform, Result, external::accounts::Access, registry::Product, secrets};
 
 const CREDENTIAL_CHARS: usize = 32;
 
@@ -49,8 +50,13 @@ impl Platform {
         row.id = devices::insert(&mut tx, &row)
             .await?
             .ok_or_else(|| Problem::conflict(format!("the device {address} already exists")))?;
-        tx.commit().await?;
+        sightings::delete(&mut tx, &address).await?;
+        let change = self.note_access(&mut tx, &address, Access::Granted).await?;
+        let committed = tx.commit().await;
+        self.registry.forget_absence(&address);
+        committed?;
         self.live.touch([]);
+        self.await_access(change).await;
         self.issue(row, password).await
     }
 
@@ -69,9 +75,16 @@ impl Platform {
         apply(&mut tx, &*self.find_product(actor, address.product_key()).await?, &mut row, patch)
             .await?;
         devices::update(&mut tx, &row).await?;
-        tx.commit().await?;
+        let change = match (route_before.1, row.disabled) {
+            (false, true) => self.note_access(&mut tx, address, Access::Revoked).await?,
+            (true, false) => self.note_access(&mut tx, address, Access::Granted).await?,
+            _ => None,
+        };
+        let committed = tx.commit().await;
         self.registry.forget_device(row.id);
+        committed?;
         self.live.touch([row.id]);
+        self.await_access(change).await;
         if row.disabled {
             self.broker.disconnect(row.id);
             self.mark_offline(row.id);
@@ -89,9 +102,12 @@ impl Platform {
         let (mut tx, mut row) = self.lock_device(actor, address).await?;
         let password = renew_credentials(&mut row);
         devices::update(&mut tx, &row).await?;
-        tx.commit().await?;
+        let change = self.note_access(&mut tx, address, Access::Revoked).await?;
+        let committed = tx.commit().await;
         self.registry.forget_device(row.id);
+        committed?;
         self.broker.disconnect(row.id);
+        self.await_access(change).await;
         self.issue(row, password).await
     }
 
@@ -100,20 +116,25 @@ impl Platform {
         let (mut tx, row) = self.lock_device(actor, address).await?;
         let children = devices::children(&mut tx, row.id).await?;
         devices::delete(&mut tx, row.id).await?;
+        let change = self.note_access(&mut tx, address, Access::Revoked).await?;
         let head = journal::head(&mut tx).await?;
-        self.commit_entries(
-            tx,
-            head,
-            vec![Entry {
-                device: row.id,
-                received_ms: self.clock.now_ms(),
-                change: Change::DeviceRemoved,
-            }],
-        )
-        .await?;
+        let committed = self
+            .commit_entries(
+                tx,
+                head,
+                vec![Entry {
+                    device: row.id,
+                    received_ms: self.clock.now_ms(),
+                    change: Change::DeviceRemoved,
+                }],
+            )
+            .await;
         children.into_iter().chain([row.id]).for_each(|device| self.registry.forget_device(device));
+        committed?;
         self.broker.disconnect(row.id);
         self.presence.forget(row.id);
+        self.arrivals.forget(row.id);
+        self.await_access(change).await;
         Ok(())
     }
 
@@ -157,9 +178,10 @@ impl Platform {
 
 /// Returns the fixed password, of which the row keeps only a hash.
 fn renew_credentials(row: &mut DeviceRow) -> String {
-    let password = secrets::token(CREDENTIAL_CHARS);
-    (row.secret, row.password_hash) =
-        (secrets::token(CREDENTIAL_CHARS), secrets::digest(&password));
+    row.secret = secrets::token(CREDENTIAL_CHARS);
+    let password =
+        signature::fixed_password(&row.secret).unwrap_or_else(|| secrets::token(CREDENTIAL_CHARS));
+    row.password_hash = secrets::digest(&password);
     password
 }
 

@@ -56,7 +56,7 @@ impl Platform {
     }
 
     pub async fn overview(&self, actor: &Actor) -> Result<Overview> {
-        let now_ms = self.clock.now_ms();
+        let (now_ms, found) = (self.clock.now_ms(), self.health.found());
         let recent_messages = self.metrics.recent_messages(actor.tenant, now_ms);
         Ok(Overview {
             products: products::count(&self.db, actor.tenant).await?.unsigned_abs(),
@@ -71,6 +71,7 @@ impl Platform {
             )
             .await?,
             fault: self.fault(),
+            history_fault: found.influx_fault.or(found.history_fault),
         })
     }
 

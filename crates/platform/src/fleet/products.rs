@@ -1,12 +1,16 @@
 use jiff::tz::TimeZone;
-use muster_model::{DeviceId, Page, PageQuery, Problem, excerpt, people::Role, thing::ThingModel};
+use muster_broker::bridge::Accounts;
+use muster_model::{
+    DeviceAddress, DeviceId, Page, PageQuery, Problem, excerpt, people::Role, thing::ThingModel,
+};
 use muster_store::{devices, products};
 
-use crate::{Actor, Platform, Result};
+use crate::{Actor, Platform, Result, external::accounts::Access};
 
 impl Platform {
     pub async fn create_product(&self, actor: &Actor, model: ThingModel) -> Result<ThingModel> {
         actor.require(Role::Operator)?;
+        self.check_enforceable(&model)?;
         let model = checked(model)?;
         if !products::insert(&self.db, actor.tenant, &model).await? {
             return Err(Problem::conflict(format!(
@@ -55,11 +59,23 @@ impl Platform {
         self.check_types_kept(&before.model, &model, &members).await?;
         let mut tx = self.db.begin().await?;
         products::update(&mut tx, before.id, &model).await?;
-        tx.commit().await?;
+        let mut change = None;
+        let ends_fixed_passwords = model.require_signature && !before.model.require_signature;
+        if ends_fixed_passwords {
+            self.check_enforceable(&model)?;
+            for name in devices::names_in_product(&mut tx, before.id).await? {
+                change = self
+                    .note_access(&mut tx, &DeviceAddress::new(key, &name)?, Access::Revoked)
+                    .await?;
+            }
+        }
+        let committed = tx.commit().await;
         self.registry.forget_product(key);
+        committed?;
         self.presence.adopt_limit(&*self.find_product(actor, key).await?);
-        if model.require_signature && !before.model.require_signature {
+        if ends_fixed_passwords {
             members.iter().for_each(|device| self.broker.disconnect(*device));
+            self.await_access(change).await;
         }
         self.live.touch(members);
         Ok(model)
@@ -68,11 +84,23 @@ impl Platform {
     pub async fn delete_product(&self, actor: &Actor, key: &str) -> Result<()> {
         actor.require(Role::Operator)?;
         let product = self.find_product(actor, key).await?;
-        if !products::delete(&self.db, product.id).await? {
+        let deleted = products::delete(&self.db, product.id).await;
+        self.registry.forget_product(key);
+        if !deleted? {
             return Err(Problem::conflict("the product still has devices: delete them first"));
         }
-        self.registry.forget_product(key);
         self.live.touch([]);
+        Ok(())
+    }
+
+    fn check_enforceable(&self, model: &ThingModel) -> Result<()> {
+        if model.require_signature
+            && matches!(self.account_keeper(), Some(Accounts::Mosquitto | Accounts::Owner))
+        {
+            return Err(Problem::invalid(
+                "requireSignature needs a broker that asks Muster about each login: the embedded one, or EMQX",
+            ));
+        }
         Ok(())
     }
 

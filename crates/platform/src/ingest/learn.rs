@@ -53,8 +53,9 @@ impl Platform {
             },
         ));
         products::update(&mut tx, current.id, &model).await?;
-        tx.commit().await?;
+        let committed = tx.commit().await;
         self.registry.forget_product(key);
+        committed?;
         if let Some(product) = self.registry.product(key).await? {
             device.product = product;
         }

@@ -1,25 +1,75 @@
-//! Gives records that share a millisecond their order.
+//! Gives records that share a millisecond their order. InfluxDB keeps one point for each time and
+//! tiebreak of a device, so records that differ must not share both.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     sync::atomic::{AtomicI64, Ordering},
 };
 
-use muster_model::record::TIEBREAKS;
+use muster_model::{ContentHash, DeviceId, record::TIEBREAKS};
+use parking_lot::Mutex;
 
 use super::Group;
+use crate::secrets;
 
 const SPAN: u64 = TIEBREAKS as u64;
+/// How many records of one device and millisecond are remembered from message to message.
+const REMEMBERED: usize = 10_000;
 
-/// Counts arrivals from zero in each millisecond.
+type Content = (Option<u64>, ContentHash);
+
 #[derive(Default)]
-pub struct Arrivals(AtomicI64);
+pub struct Arrivals {
+    /// Counts from zero in each millisecond.
+    count: AtomicI64,
+    /// A device whose clock has only seconds sends many messages with one time.
+    latest: Mutex<HashMap<DeviceId, Latest>>,
+}
+
+/// The tiebreaks taken in the millisecond that a device last named.
+struct Latest {
+    time_ms: i64,
+    first: (u64, Content),
+    others: BTreeMap<u64, Content>,
+}
 
 impl Arrivals {
     fn next(&self, now_ms: i64) -> u64 {
-        self.0.fetch_max(now_ms.saturating_mul(TIEBREAKS.into()), Ordering::Relaxed);
-        self.0.fetch_add(1, Ordering::Relaxed).unsigned_abs()
+        self.count.fetch_max(now_ms.saturating_mul(TIEBREAKS.into()), Ordering::Relaxed);
+        self.count.fetch_add(1, Ordering::Relaxed).unsigned_abs()
     }
+
+    /// False if an earlier message has taken the place with other content.
+    fn take(&self, device: DeviceId, time_ms: i64, order: u64, content: Content) -> bool {
+        let mut latest = self.latest.lock();
+        let Some(latest) = latest.get_mut(&device).filter(|latest| latest.time_ms == time_ms)
+        else {
+            latest.insert(
+                device,
+                Latest { time_ms, first: (order, content), others: BTreeMap::new() },
+            );
+            return true;
+        };
+        match latest.others.get(&order).or((latest.first.0 == order).then_some(&latest.first.1)) {
+            Some(held) => *held == content,
+            None => {
+                latest.others.len() >= REMEMBERED || latest.others.insert(order, content).is_none()
+            }
+        }
+    }
+
+    pub fn forget(&self, device: DeviceId) {
+        self.latest.lock().remove(&device);
+    }
+}
+
+/// Every generation counts from 1, so each starts at a place of its own in the lower half.
+fn offset_of(generation: &str) -> u64 {
+    secrets::digest(generation)
+        .iter()
+        .take(4)
+        .fold(0, |number, byte| number << 8 | u64::from(*byte))
+        % (SPAN / 2)
 }
 
 pub fn assign(groups: &mut [Group], arrivals: &Arrivals) {
@@ -27,16 +77,19 @@ pub fn assign(groups: &mut [Group], arrivals: &Arrivals) {
     let mut taken = HashMap::new();
     for group in groups {
         let Ok(device) = &group.device else { continue };
+        let offset = group.generation.as_deref().map_or(0, offset_of);
         let lowest_lap =
-            group.records.iter().filter_map(|checked| checked.seq).min().unwrap_or(0) / SPAN;
+            (group.records.iter().filter_map(|checked| checked.seq).min().unwrap_or(0) + offset)
+                / SPAN;
         for checked in &mut group.records {
             let Ok(accepted) = &mut checked.verdict else { continue };
             let record = &mut accepted.record;
-            let mut order = match checked.seq {
-                Some(seq) => {
+            let mut order = match checked.seq.map(|seq| seq + offset) {
+                Some(place) => {
                     // Where the tiebreak wraps, a time of Muster's own choosing moves on to keep the order.
-                    record.time_ms += i64::from(!accepted.has_own_time && seq / SPAN > lowest_lap);
-                    seq
+                    record.time_ms +=
+                        i64::from(!accepted.has_own_time && place / SPAN > lowest_lap);
+                    place
                 }
                 // So that a repeat lands on itself.
                 None if accepted.has_own_time => checked.hash.0,
@@ -45,6 +98,8 @@ pub fn assign(groups: &mut [Group], arrivals: &Arrivals) {
             let content = (checked.seq, checked.hash);
             while !is_alone
                 && *taken.entry((device.id(), record.time_ms, order)).or_insert(content) != content
+                || accepted.has_own_time
+                    && !arrivals.take(device.id(), record.time_ms, order, content)
             {
                 order = (order + 1) % SPAN;
             }

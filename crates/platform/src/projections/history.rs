@@ -3,7 +3,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use muster_store::journal::Block;
+use muster_store::{history::History, journal::Block};
 
 use super::POLL_EVERY;
 use crate::{Platform, Result, upkeep::log_failure};
@@ -22,24 +22,31 @@ impl Platform {
                 self.pause(POLL_EVERY / 20).await;
                 continue;
             }
-            let blocks = self.next_blocks(&mut announced, &self.feed.history).await;
-            if log_failure(
-                "updating history",
-                blocks.and_then(|blocks| {
-                    blocks.iter().try_for_each(|block| self.apply_to_history(block))
-                }),
-            ) {
+            let step = async {
+                for block in self.next_blocks(&mut announced, self.feed.history_taken()).await? {
+                    self.apply_to_history(&block).await?;
+                }
+                Ok(())
+            };
+            if log_failure("updating history", step.await) {
                 self.pause(POLL_EVERY).await;
             }
-            if self.history_needs_flush() {
-                self.feed.history_is_full.notify_one();
+            if self.history_needs_flush() || !self.has_local_history() {
+                self.feed.history_has_work.notify_one();
             }
         }
     }
 
-    pub(super) fn apply_to_history(&self, block: &Block) -> Result<()> {
-        self.history.append(block)?;
-        self.feed.history.applied.send_replace(block.last_position());
+    pub(crate) fn has_local_history(&self) -> bool {
+        matches!(self.history, History::Local(_))
+    }
+
+    pub(super) async fn apply_to_history(&self, block: &Block) -> Result<()> {
+        self.history.append(block).await?;
+        self.feed.history_taken.store(block.last_position(), Ordering::Release);
+        if self.has_local_history() {
+            self.feed.history.applied.send_replace(block.last_position());
+        }
         Ok(())
     }
 
@@ -48,12 +55,13 @@ impl Platform {
     }
 
     /// The one task that flushes, packs and prunes history, and trims the journal behind it.
-    pub(crate) async fn keep_history(self: Arc<Self>) {
+    pub(crate) async fn keep_local_history(self: Arc<Self>) {
+        let History::Local(history) = &self.history else { return };
         let mut last_flush = Instant::now();
         let mut to_pack = Vec::new();
         loop {
             if to_pack.is_empty() {
-                let woken = tokio::time::timeout(POLL_EVERY, self.feed.history_is_full.notified());
+                let woken = tokio::time::timeout(POLL_EVERY, self.feed.history_has_work.notified());
                 self.stopping.run_until_cancelled(woken).await;
             }
             if self.stopping.is_cancelled() {
@@ -67,26 +75,26 @@ impl Platform {
                     self.flush_history().await?;
                     last_flush = Instant::now();
                     self.trim_journal().await?;
-                    self.history.prune(self.retention_start_ms()).await?;
+                    history.prune(self.retention_start_ms()).await?;
                     if to_pack.is_empty() {
-                        to_pack = self.history.due_for_packing().await?;
+                        to_pack = history.due_for_packing().await?;
                     }
                 }
                 // A few at a time, so that a flush that falls due does not wait for all.
                 let some = to_pack.split_off(to_pack.len().saturating_sub(DEVICES_PER_PACK));
                 if !some.is_empty() {
-                    self.history.pack(&some).await?;
+                    history.pack(&some).await?;
                 }
                 Ok(())
             };
-            if log_failure("saving history", step.await) {
+            if self.note_outcome("saving history", step.await, |found| &mut found.history_fault) {
                 self.pause(POLL_EVERY).await;
             }
         }
     }
 
     pub(crate) async fn flush_history(&self) -> Result<()> {
-        if let Some(position) = self.history.flush().await? {
+        if let Some(position) = self.history.flush(self.clock.now_ms()).await? {
             self.feed.history.on_disk.store(position, Ordering::Release);
         }
         Ok(())

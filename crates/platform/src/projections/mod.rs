@@ -5,6 +5,8 @@
 //! both have on disk.
 
 mod history;
+mod influx;
+mod mirror;
 mod shadow;
 
 use std::{
@@ -35,7 +37,11 @@ pub struct Feed {
     journal_bytes: AtomicU64,
     pub shadow: Cursor,
     pub history: Cursor,
-    history_is_full: tokio::sync::Notify,
+    /// What history has taken into memory, which InfluxDB shows only later.
+    history_taken: AtomicU64,
+    history_has_work: tokio::sync::Notify,
+    mirrored: AtomicU64,
+    trimmed: AtomicU64,
     unwritten_endings: parking_lot::Mutex<Vec<muster_model::shadow::Ending>>,
 }
 
@@ -62,13 +68,24 @@ impl Feed {
             journal_bytes: head.bytes.into(),
             shadow: Cursor::at(shadow_position),
             history: Cursor::at(history_position),
-            history_is_full: Default::default(),
+            history_taken: history_position.into(),
+            history_has_work: Default::default(),
+            mirrored: 0.into(),
+            trimmed: 0.into(),
             unwritten_endings: Default::default(),
         }
     }
 
     pub fn committed(&self) -> u64 {
         self.committed.load(Ordering::Acquire)
+    }
+
+    pub fn mirrored(&self) -> u64 {
+        self.mirrored.load(Ordering::Relaxed)
+    }
+
+    fn history_taken(&self) -> u64 {
+        self.history_taken.load(Ordering::Acquire)
     }
 
     pub fn journal_bytes(&self) -> u64 {
@@ -109,13 +126,12 @@ impl Platform {
         Ok(())
     }
 
-    /// The blocks that follow `cursor`. After a quiet second it returns with none.
+    /// The blocks that follow `position`. After a quiet second it returns with none.
     async fn next_blocks(
         &self,
         announced: &mut broadcast::Receiver<Arc<Block>>,
-        cursor: &Cursor,
+        position: u64,
     ) -> Result<Vec<Arc<Block>>> {
-        let position = cursor.applied();
         while position >= self.feed.committed() || !announced.is_empty() {
             match self
                 .stopping
@@ -127,35 +143,51 @@ impl Platform {
                 _ => break,
             }
         }
-        Ok(journal::read_after(&self.db, position).await?.into_iter().map(Arc::new).collect())
+        let blocks = journal::read_after(&self.db, position).await?;
+        // A commit whose answer was lost has been announced to nobody.
+        self.feed
+            .committed
+            .fetch_max(blocks.last().map_or(0, Block::last_position), Ordering::AcqRel);
+        Ok(blocks.into_iter().map(Arc::new).collect())
     }
 
-    /// Brings both projections up to the head. Their own tasks must not be running.
-    pub(crate) async fn replay_journal(&self) -> Result<()> {
-        let committed = journal::head(&self.db).await?.position;
-        let read = async |name: &str, cursor: &Cursor| match journal::read_after(
-            &self.db,
-            cursor.applied(),
-        )
-        .await?
-        {
-            blocks if blocks.is_empty() => Err(mismatch(name, cursor.applied(), committed)),
-            blocks => Ok(blocks),
-        };
-        while self.feed.shadow.applied() != committed {
-            for block in read("the shadows", &self.feed.shadow).await? {
+    /// Brings the shadows up to the head. Their own task must not be running.
+    pub(crate) async fn replay_shadows(&self) -> Result<()> {
+        while let Some(blocks) = self.unread("the shadows", self.feed.shadow.applied()).await? {
+            for block in blocks {
                 self.apply_to_shadows(&block).await?;
             }
         }
-        while self.feed.history.applied() != committed {
-            for block in read("history", &self.feed.history).await? {
-                self.apply_to_history(&block)?;
+        Ok(())
+    }
+
+    /// Likewise.
+    pub(crate) async fn replay_history(&self) -> Result<()> {
+        while let Some(blocks) = self.unread("history", self.feed.history_taken()).await? {
+            for block in blocks {
+                self.apply_to_history(&block).await?;
             }
             if self.history_needs_flush() {
                 self.flush_history().await?;
             }
         }
         Ok(())
+    }
+
+    /// Fails unless the journal has all that history lacks.
+    pub(crate) async fn check_history_fits(&self) -> Result<()> {
+        self.unread("history", self.feed.history_taken()).await.map(drop)
+    }
+
+    /// `None` at the head.
+    async fn unread(&self, projection: &str, position: u64) -> Result<Option<Vec<Block>>> {
+        let committed = journal::head(&self.db).await?.position;
+        match journal::read_after(&self.db, position).await {
+            _ if position == committed => Ok(None),
+            Ok(blocks) if blocks.is_empty() => Err(mismatch(projection, position, committed)),
+            Err(muster_store::Error::Gap(_)) => Err(mismatch(projection, position, committed)),
+            blocks => Ok(Some(blocks?)),
+        }
     }
 
     /// Saving projections early is what lets the journal be trimmed before it meets its quota.
@@ -165,8 +197,12 @@ impl Platform {
 
     pub(crate) async fn trim_journal(&self) -> Result<()> {
         let on_disk = |cursor: &Cursor| cursor.on_disk.load(Ordering::Acquire);
-        journal::trim(&self.db, on_disk(&self.feed.shadow).min(on_disk(&self.feed.history)))
-            .await?;
+        let position = on_disk(&self.feed.shadow).min(on_disk(&self.feed.history));
+        if position == self.feed.trimmed.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        journal::trim(&self.db, position).await?;
+        self.feed.trimmed.store(position, Ordering::Relaxed);
         self.feed.journal_bytes.store(journal::head(&self.db).await?.bytes, Ordering::Relaxed);
         Ok(())
     }
@@ -174,6 +210,6 @@ impl Platform {
 
 fn mismatch(projection: &str, position: u64, committed: u64) -> Problem {
     Problem::unavailable(format!(
-        "the position of {projection} is {position}, and the journal ends at {committed}: restore the whole data folder from one backup"
+        "the position of {projection} is {position}, and the journal, which ends at {committed}, does not go on from there: restore the database and the whole data folder from one backup"
     ))
 }

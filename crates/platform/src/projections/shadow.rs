@@ -17,7 +17,7 @@ impl Platform {
         while !self.stopping.is_cancelled() {
             let step = async {
                 self.write_endings().await?;
-                for block in self.next_blocks(&mut announced, &self.feed.shadow).await? {
+                for block in self.next_blocks(&mut announced, self.feed.shadow.applied()).await? {
                     self.apply_to_shadows(&block).await?;
                 }
                 if last_checkpoint.elapsed()

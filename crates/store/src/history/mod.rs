@@ -1,189 +1,137 @@
-//! Local history: each device's records, in chunks that may overlap in time.
+//! Each device's records: in the data folder, or in InfluxDB.
 //!
-//! The journal is already a write-ahead log, so records wait in memory and are flushed as one loose
-//! chunk per device, together with the journal cursor. When a device has enough loose records they
-//! are packed into compressed columns.
+//! Both stores follow the journal. [`History::append`] takes a block into memory, and
+//! [`History::flush`] makes what has gathered durable.
 
-mod buffer;
-mod loose;
-mod packed;
-mod read;
-#[cfg(test)]
-mod tests;
+pub mod influx;
+mod local;
 
-use std::sync::Arc;
+use std::ops::Range;
 
+pub use local::LocalHistory;
 use muster_model::{DeviceId, record::Record};
-use parking_lot::Mutex;
-pub use read::Span;
 
-use self::buffer::Buffer;
-use crate::{
-    DataFolder, Db, Error, Result, Tx,
-    journal::Block,
-    sql::{Argument, delete_in_steps, write_rows},
-};
+use self::influx::InfluxHistory;
+use crate::{DataFolder, Db, Result, journal::Block};
 
-const LOOSE: i64 = 0;
-const PACKED: i64 = 1;
+/// A page ends early once its text values reach this size.
+const PAGE_TEXT_BYTES: usize = 16 << 20;
 
-/// Enough for columns to compress well, and little enough to decode for one point.
-const PACK_AT_RECORDS: usize = 1024;
-/// So that a device that rarely reports does not collect rows without end.
-const PACK_AT_CHUNKS: usize = 64;
-const PACK_MOST_BYTES: usize = 1 << 20;
-
-pub struct LocalHistory {
-    db: Db,
-    buffers: Mutex<Buffers>,
+pub enum History {
+    Local(LocalHistory),
+    Influx(Box<InfluxHistory>),
 }
 
-#[derive(Default)]
-struct Buffers {
-    filling: Buffer,
-    /// Stays readable while it is written, and until the write has succeeded.
-    flushing: Option<Arc<Buffer>>,
+#[derive(Debug, Clone, Copy)]
+pub struct Span<'a> {
+    pub device: DeviceId,
+    /// Only records with this property, and of each only its key and that value.
+    pub property: Option<&'a str>,
+    /// The first time and tiebreak to include.
+    pub from: (i64, u32),
+    /// Exclusive.
+    pub to_ms: i64,
 }
 
-#[derive(Clone, sqlx::FromRow)]
-struct Chunk {
-    first_ms: i64,
-    last_ms: i64,
-    records: u32,
-    format: i64,
-    data: Vec<u8>,
-}
+impl History {
+    /// Also returns the journal position to continue from. InfluxDB need not be up.
+    pub async fn open(
+        db: &Db,
+        folder: &DataFolder,
+        influx: Option<influx::Client>,
+    ) -> Result<(Self, u64)> {
+        // One folder may be used with several databases, whose ids have nothing to do with each other.
+        let file = match db.is_postgres() {
+            true => format!("history-{}.db", db.installation().await?),
+            false => "history.db".into(),
+        };
+        let in_influx = influx::cursor(db).await?;
+        let Some(client) = influx else {
+            let (local, mut position) = LocalHistory::open_file(folder, &file).await?;
+            if let Some(in_influx) = in_influx {
+                tracing::warn!(
+                    "history is local again; what was written to InfluxDB stays there, and is not shown"
+                );
+                position = position.max(in_influx);
+                local.skip_to(position).await?;
+                influx::delete_cursor(db).await?;
+            }
+            return Ok((Self::Local(local), position));
+        };
+        let (earlier, position) = match in_influx {
+            None if folder.has(&file) => {
+                let (local, position) = LocalHistory::open_file(folder, &file).await?;
+                (Some(local), position)
+            }
+            _ => (None, in_influx.unwrap_or(0)),
+        };
+        Ok((Self::Influx(Box::new(InfluxHistory::open(db, client, earlier).await?)), position))
+    }
 
-impl Chunk {
-    /// With a property, gives only the records that have it, and only that value of each.
-    fn decode(&self, property: Option<&str>) -> Result<Vec<Record>> {
-        match self.format {
-            LOOSE => loose::decode(&self.data, property),
-            PACKED => packed::decode(&self.data, property),
-            other => Err(Error::Damaged(format!("a history chunk has unknown format {other}"))),
+    /// Local records can be read from now on, and those in InfluxDB after the next flush.
+    pub async fn append(&self, block: &Block) -> Result<()> {
+        match self {
+            Self::Local(local) => local.append(block),
+            Self::Influx(influx) => influx.append(block).await,
         }
-    }
-
-    fn row(&self, device: DeviceId) -> Vec<Argument> {
-        arguments![
-            device,
-            self.first_ms,
-            self.last_ms,
-            i64::from(self.records),
-            self.format,
-            self.data.as_slice()
-        ]
-    }
-}
-
-impl LocalHistory {
-    /// Also returns the journal position to continue from.
-    pub async fn open(folder: &DataFolder) -> Result<(Self, u64)> {
-        let db = folder.history_database().await?;
-        let (position,) = sql!("SELECT position FROM journal_cursor").one(&db).await?;
-        Ok((Self { db, buffers: Mutex::default() }, position))
-    }
-
-    /// Makes the block's records readable at once.
-    pub fn append(&self, block: &Block) -> Result<()> {
-        self.buffers.lock().filling.append(block)
     }
 
     pub fn buffered_bytes(&self) -> usize {
-        self.buffers.lock().filling.bytes
+        match self {
+            Self::Local(local) => local.buffered_bytes(),
+            Self::Influx(influx) => influx.buffered_bytes(),
+        }
     }
 
-    /// Writes what is buffered, and returns the journal position that is now on disk if that moved.
-    /// One task does all flushing, packing and pruning.
-    pub async fn flush(&self) -> Result<Option<u64>> {
-        let buffer = {
-            let Buffers { filling, flushing } = &mut *self.buffers.lock();
-            if flushing.is_none() && filling.position.is_none() {
-                return Ok(None);
+    /// Returns the journal position from which [`Self::open`] now continues, if that moved.
+    pub async fn flush(&self, now_ms: i64) -> Result<Option<u64>> {
+        match self {
+            Self::Local(local) => local.flush().await,
+            Self::Influx(influx) => {
+                influx.write(now_ms).await?;
+                influx.save_cursor().await
             }
-            flushing.get_or_insert_with(|| Arc::new(std::mem::take(filling))).clone()
-        };
-        let mut tx = self.db.begin().await?;
-        let chunks: Vec<_> = buffer
-            .chunks
-            .iter()
-            .flat_map(|(device, chunks)| chunks.iter().map(|chunk| (*device, chunk)))
-            .collect();
-        for step in chunks.chunks(32) {
-            insert(&mut tx, step.iter().map(|(device, chunk)| chunk.row(*device)).collect())
-                .await?;
         }
-        for device in &buffer.removed {
-            sql!("DELETE FROM chunks WHERE device_id = $1", *device).run(&mut tx).await?;
-        }
-        sql!("UPDATE journal_cursor SET position = $1", buffer.position.unwrap_or_default())
-            .run(&mut tx)
-            .await?;
-        tx.commit().await?;
-        self.buffers.lock().flushing = None;
-        Ok(buffer.position)
     }
 
-    pub async fn due_for_packing(&self) -> Result<Vec<DeviceId>> {
-        sql!(
-            "SELECT device_id FROM chunks WHERE format = 0 GROUP BY device_id HAVING sum(records) >= $1 OR count(*) >= $2",
-            PACK_AT_RECORDS,
-            PACK_AT_CHUNKS
-        )
-        .numbers(&self.db)
-        .await
-    }
-
-    /// Replaces the oldest loose chunks of each device by a packed one.
-    pub async fn pack(&self, devices: &[DeviceId]) -> Result<()> {
-        let mut tx = self.db.begin().await?;
-        for device in devices {
-            let (mut records, mut bytes, mut last_id) = (Vec::new(), 0, 0);
-            sql!("SELECT id, data FROM chunks INDEXED BY loose_chunks WHERE device_id = $1 AND format = 0 ORDER BY id", *device)
-                .scan(&mut tx, |(id, data): (i64, Vec<u8>)| {
-                    records.extend(loose::decode(&data, None)?);
-                    (bytes, last_id) = (bytes + data.len(), id);
-                    Ok(records.len() < 4 * PACK_AT_RECORDS && bytes < PACK_MOST_BYTES)
-                })
-                .await?;
-            read::sort_and_drop_repeats(&mut records);
-            let (Some(first), Some(last)) = (records.first(), records.last()) else { continue };
-            let chunk = Chunk {
-                first_ms: first.time_ms,
-                last_ms: last.time_ms,
-                records: records.len() as u32,
-                format: PACKED,
-                data: packed::encode(&records)?,
-            };
-            sql!(
-                "DELETE FROM chunks WHERE device_id = $1 AND format = 0 AND id <= $2",
-                *device,
-                last_id
-            )
-            .run(&mut tx)
-            .await?;
-            insert(&mut tx, vec![chunk.row(*device)]).await?;
+    /// The span's earliest records, and the `from` of the next page if there may be more.
+    pub async fn read(
+        &self,
+        span: Span<'_>,
+        limit: usize,
+    ) -> Result<(Vec<Record>, Option<(i64, u32)>)> {
+        match self {
+            Self::Local(local) => local.read(span, limit).await,
+            Self::Influx(influx) => influx.read(span, limit).await,
         }
-        tx.commit().await
     }
 
-    /// Deletes the chunks that end before `before_ms`.
-    pub async fn prune(&self, before_ms: i64) -> Result<()> {
-        let text =
-            "DELETE FROM chunks WHERE id IN (SELECT id FROM chunks WHERE last_ms < $1 LIMIT 5000)";
-        delete_in_steps(&self.db, || sql!(text, before_ms)).await
+    /// The last record in `times` that has the property.
+    pub async fn last_in(
+        &self,
+        device: DeviceId,
+        property: &str,
+        times: Range<i64>,
+    ) -> Result<Option<Record>> {
+        match self {
+            Self::Local(local) => local.last_in(device, property, times).await,
+            Self::Influx(influx) => influx.last_in(device, property, times).await,
+        }
     }
 
     pub async fn close(&self) {
-        self.db.close().await;
+        match self {
+            Self::Local(local) => local.close().await,
+            Self::Influx(influx) => influx.close().await,
+        }
     }
 }
 
-async fn insert(tx: &mut Tx, rows: Vec<Vec<Argument>>) -> Result<()> {
-    write_rows(
-        tx,
-        "INSERT INTO chunks (device_id, first_ms, last_ms, records, format, data) VALUES {rows}",
-        rows,
-    )
-    .await
+fn text_bytes(record: &Record) -> usize {
+    use muster_model::Value::{Json, Text};
+    record
+        .values
+        .iter()
+        .map(|(_, value)| if let Text(text) | Json(text) = value { text.len() } else { 0 })
+        .sum()
 }

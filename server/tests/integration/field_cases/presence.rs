@@ -3,10 +3,24 @@ use sqlx::Executor;
 
 use crate::harness::*;
 
-#[tokio::test]
-async fn after_a_power_cut_a_device_goes_offline_at_the_timeout() {
-    let (app, login) = TestApp::with_device().await;
+async fn after_a_power_cut_a_device_goes_offline_at_the_timeout(on: On) {
+    let (mut app, login) = on.with_device().await;
     let _device = app.connect(&login).await;
+    match &mut app.stack {
+        Some(stack) => {
+            stack.mosquitto.kill();
+            until(false, async || app.api.is_up("broker").await).await;
+            stack.mosquitto.start().unwrap();
+        }
+        None => forget_the_end_of_connections(&app).await,
+    }
+    let app = app.restart().await;
+    assert!(app.api.is_online(D1).await);
+    app.clock.advance(301 * SECOND_MS);
+    until(false, async || app.api.is_online(D1).await).await;
+}
+
+async fn forget_the_end_of_connections(app: &TestApp) {
     let mut database = app.database().await;
     until(1, async || {
         sqlx::query_scalar::<_, i64>("SELECT count(*) FROM presence WHERE online")
@@ -20,15 +34,10 @@ async fn after_a_power_cut_a_device_goes_offline_at_the_timeout() {
         .execute("CREATE TRIGGER dark BEFORE UPDATE ON presence BEGIN SELECT RAISE(IGNORE); END")
         .await
         .unwrap();
-    let app = app.restart().await;
-    assert!(app.api.is_online(D1).await);
-    app.clock.advance(301 * SECOND_MS);
-    until(false, async || app.api.is_online(D1).await).await;
 }
 
-#[tokio::test]
-async fn a_silent_child_goes_offline_while_its_sibling_stays() {
-    let (app, _) = TestApp::with_device().await;
+async fn a_silent_child_goes_offline_while_its_sibling_stays(on: On) {
+    let (app, _) = on.with_device().await;
     let mut gateway = app.connect(&app.add_gateway().await).await;
     let (a, b) = ("/products/thermo/devices/a", "/products/thermo/devices/b");
     let from = |name: &str| json!({"deviceId": name, "properties": {"temp": 20}});
@@ -41,3 +50,8 @@ async fn a_silent_child_goes_offline_while_its_sibling_stays() {
     until(false, async || app.api.is_online(b).await).await;
     assert!(app.api.is_online(a).await);
 }
+
+on_both_stacks!(
+    after_a_power_cut_a_device_goes_offline_at_the_timeout,
+    a_silent_child_goes_offline_while_its_sibling_stays,
+);

@@ -85,6 +85,19 @@ impl Api {
         Reply::to(self.client.get(format!("{}{path}", self.origin))).await
     }
 
+    pub async fn until_ready(&self) {
+        super::until("ready\n", async || self.root("/readyz").await.text).await;
+    }
+
+    pub async fn system(&self) -> Json {
+        self.get("/system").await.expect(200)
+    }
+
+    /// Works with the database down too.
+    pub async fn is_up(&self, part: &str) -> bool {
+        self.metric(&format!("muster_service_up{{part=\"{part}\"}}")).await == 1
+    }
+
     pub async fn metric(&self, name: &str) -> u64 {
         let text = self.root("/metrics").await.text;
         text.lines()

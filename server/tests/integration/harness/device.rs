@@ -10,7 +10,7 @@ use rmqtt_codec::{
 use tokio::net::TcpStream;
 use tokio_util::codec::Framed;
 
-use super::{Json, PATIENCE, json};
+use super::{Api, Json, PATIENCE, json, until};
 
 #[derive(Clone, Default)]
 pub struct Login {
@@ -24,6 +24,8 @@ pub struct Login {
 }
 
 pub struct Device {
+    /// Behind an external broker a PUBACK says nothing of Muster, so a report waits for its count to rise.
+    pub muster: Option<Api>,
     link: Framed<TcpStream, Codec>,
     login: Login,
     last_id: NonZeroU16,
@@ -50,8 +52,13 @@ impl Device {
         let stream = TcpStream::connect(broker).await.ok()?;
         stream.set_nodelay(true).ok()?;
         let link = Framed::new(stream, Codec::new(8 << 20));
-        let mut device =
-            Self { link, login: login.clone(), last_id: NonZeroU16::MIN, inbox: VecDeque::new() };
+        let mut device = Self {
+            muster: None,
+            link,
+            login: login.clone(),
+            last_id: NonZeroU16::MIN,
+            inbox: VecDeque::new(),
+        };
         let will = |(topic, message): (String, String)| LastWill {
             qos: QoS::AtLeastOnce,
             retain: false,
@@ -72,12 +79,16 @@ impl Device {
     }
 
     pub async fn subscribe(&mut self, filter: &str) -> bool {
+        self.try_subscribe(filter).await.is_some()
+    }
+
+    pub async fn try_subscribe(&mut self, filter: &str) -> Option<()> {
         let subscribe = Packet::Subscribe {
             packet_id: self.next_id(),
             topic_filters: vec![(filter.into(), QoS::AtLeastOnce)],
         };
-        self.link.send(subscribe).await.unwrap();
-        matches!(self.answer().await, Some(Packet::SubscribeAck { status, .. }) if status != [SubscribeReturnCode::Failure])
+        self.link.send(subscribe).await.ok()?;
+        matches!(self.answer().await, Some(Packet::SubscribeAck { status, .. }) if status != [SubscribeReturnCode::Failure]).then_some(())
     }
 
     /// Does not wait for an answer. False if the connection has ended.
@@ -113,7 +124,13 @@ impl Device {
     }
 
     pub async fn report(&mut self, payload: impl ToString) {
+        let settled = async |muster: &Api| muster.metric("muster_messages_total").await;
+        let Some(muster) = self.muster.clone() else {
+            return assert!(self.publish("data/report", payload).await, "no PUBACK");
+        };
+        let before = settled(&muster).await;
         assert!(self.publish("data/report", payload).await, "no PUBACK");
+        until(true, async || settled(&muster).await > before).await;
     }
 
     /// Reports, and returns what comes on `data/reply`.
@@ -156,13 +173,18 @@ impl Device {
     }
 
     async fn next_on(&mut self, suffix: &str) -> Json {
+        self.try_next_on(suffix).await.expect("the connection ended")
+    }
+
+    /// `None` if the connection ends first.
+    pub async fn try_next_on(&mut self, suffix: &str) -> Option<Json> {
         loop {
             if let Some(place) =
                 self.inbox.iter().position(|(topic, _)| *topic == self.login.topic(suffix))
             {
-                return self.inbox.remove(place).unwrap().1;
+                return Some(self.inbox.remove(place)?.1);
             }
-            self.packet().await.expect("the connection ended");
+            self.packet().await?;
         }
     }
 
@@ -186,10 +208,9 @@ impl Device {
                 publish.topic.to_string(),
                 serde_json::from_slice(&publish.payload).unwrap(),
             ));
-            self.link
-                .send(Packet::PublishAck { packet_id: publish.packet_id.unwrap() })
-                .await
-                .ok()?;
+            if let Some(packet_id) = publish.packet_id {
+                self.link.send(Packet::PublishAck { packet_id }).await.ok()?;
+            }
         }
         Some(packet)
     }

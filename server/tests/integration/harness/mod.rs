@@ -5,14 +5,15 @@ mod browser;
 mod device;
 mod process;
 
-use std::{fmt::Debug, time::Duration};
+use std::{fmt::Debug, net::SocketAddr, time::Duration};
 
 pub use api::{Api, Reply};
 pub use browser::Browser;
 pub use device::{Device, Login};
-use muster::{Options, Server};
+use muster::{BrokerAccounts, Options, Server};
 use muster_model::people::{NewApiKey, Role};
 use muster_platform::{Actor, Clock};
+pub use muster_testbed::{Service, Stack};
 pub use process::{Process, muster};
 pub use serde_json::{Value as Json, json};
 use tempfile::TempDir;
@@ -30,6 +31,57 @@ pub struct TestApp {
     pub api: Api,
     pub options: Options,
     pub folder: TempDir,
+    /// Where devices connect.
+    pub mqtt: SocketAddr,
+    pub stack: Option<Stack>,
+}
+
+/// What a server runs on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum On {
+    Embedded,
+    /// Real Mosquitto, PostgreSQL, Redis and InfluxDB.
+    Stack,
+}
+
+/// Makes two tests of each function that takes an [`On`].
+macro_rules! on_both_stacks {
+    ($($test:ident),* $(,)?) => {
+        mod embedded {
+            $(#[tokio::test] async fn $test() { super::$test(super::On::Embedded).await })*
+        }
+        mod on_stack {
+            $(#[tokio::test] async fn $test() { super::$test(super::On::Stack).await })*
+        }
+    };
+}
+pub(crate) use on_both_stacks;
+
+impl On {
+    pub fn services(self) -> Option<Stack> {
+        (self == Self::Stack).then(|| Stack::start().unwrap())
+    }
+
+    pub async fn start(self) -> TestApp {
+        let Some(stack) = self.services() else { return TestApp::start().await };
+        let options = Options {
+            database_url: Some(stack.postgres.url.clone()),
+            redis_url: Some(stack.redis.url.clone()),
+            influx_url: Some(stack.influx.url.clone()),
+            broker_url: Some(stack.mosquitto.url.clone()),
+            broker_accounts: Some(BrokerAccounts::Mosquitto),
+            ..Options::default()
+        };
+        TestApp::with_options(options).await.keeping(Some(stack))
+    }
+
+    pub async fn with_device(self) -> (TestApp, Login) {
+        self.with_product(json!({})).await
+    }
+
+    pub async fn with_product(self, settings: Json) -> (TestApp, Login) {
+        self.start().await.furnished(settings).await
+    }
 }
 
 pub fn thermostat() -> Json {
@@ -68,7 +120,11 @@ impl TestApp {
 
     /// The same, with `settings` laid over the thermostat's.
     pub async fn with_product(settings: Json) -> (Self, Login) {
-        let (app, mut model) = (Self::start().await, thermostat());
+        Self::start().await.furnished(settings).await
+    }
+
+    pub async fn furnished(self, settings: Json) -> (Self, Login) {
+        let (app, mut model) = (self, thermostat());
         model.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
         app.api.post("/products", model).await.expect(201);
         let login = app.add_device(json!({"name": "d1"})).await;
@@ -78,12 +134,31 @@ impl TestApp {
     async fn open(options: Options, folder: TempDir, clock: Clock) -> Self {
         let server = Server::start(&options, clock.clone()).await.unwrap();
         let api = Api::new(server.http, Some(new_key(&server, Role::Admin).await));
-        Self { server, clock, api, options, folder }
+        let mqtt = match &options.broker_url {
+            Some(url) => url::Url::parse(url).unwrap().socket_addrs(|| None).unwrap()[0],
+            None => server.mqtt[0].1,
+        };
+        api.until_ready().await;
+        Self { server, clock, api, options, folder, mqtt, stack: None }
+    }
+
+    fn keeping(self, stack: Option<Stack>) -> Self {
+        Self {
+            mqtt: stack.as_ref().map_or(self.mqtt, |stack| stack.mosquitto.address),
+            stack,
+            ..self
+        }
     }
 
     pub async fn restart(self) -> Self {
+        self.restart_after(async |_| {}).await
+    }
+
+    /// `meanwhile` runs while the server is stopped, and may change its settings.
+    pub async fn restart_after(mut self, meanwhile: impl AsyncFnOnce(&mut Options)) -> Self {
         self.server.stop().await.unwrap();
-        Self::open(self.options, self.folder, self.clock).await
+        meanwhile(&mut self.options).await;
+        Self::open(self.options, self.folder, self.clock).await.keeping(self.stack)
     }
 
     pub async fn api_as(&self, role: Role) -> Api {
@@ -107,11 +182,17 @@ impl TestApp {
     pub async fn connect(&self, login: &Login) -> Device {
         let mut device = self.try_connect(login).await.unwrap();
         assert!(device.subscribe(&login.topic("#")).await);
+        if self.options.broker_url.is_some() {
+            // The broker's news of the connection has reached Muster before this has.
+            device.ask(json!({"id": "hello", "records": []})).await;
+        }
         device
     }
 
     pub async fn try_connect(&self, login: &Login) -> Option<Device> {
-        Device::connect(self.server.mqtt[0].1, login).await
+        let mut device = Device::connect(self.mqtt, login).await?;
+        device.muster = self.options.broker_url.as_ref().map(|_| self.api.clone());
+        Some(device)
     }
 
     pub fn now(&self) -> i64 {

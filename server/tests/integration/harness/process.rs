@@ -7,7 +7,7 @@ use tokio::{
     process::{Child, Command},
 };
 
-use super::{Api, PATIENCE};
+use super::{Api, PATIENCE, Stack};
 
 pub struct Process {
     pub child: Child,
@@ -23,7 +23,12 @@ pub fn muster(arguments: &[&str], folder: &Path) -> Command {
 
 impl Process {
     pub async fn create_key(folder: &Path) -> String {
+        Self::create_key_on(folder, None).await
+    }
+
+    pub async fn create_key_on(folder: &Path, stack: Option<&Stack>) -> String {
         let output = muster(&["key", "create", "--name", "test", "--role", "admin"], folder)
+            .envs(stack.iter().flat_map(|stack| stack.variables()))
             .output()
             .await
             .unwrap();

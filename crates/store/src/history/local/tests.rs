@@ -9,6 +9,7 @@ use proptest::{
 };
 
 use super::*;
+use crate::history::Span;
 
 const DEVICE: DeviceId = 7;
 

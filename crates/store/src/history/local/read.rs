@@ -5,24 +5,13 @@
 
 use std::ops::Range;
 
-use muster_model::{DeviceId, Value, record::Record};
+use muster_model::{DeviceId, record::Record};
 
 use super::{Chunk, LocalHistory};
-use crate::Result;
-
-/// A page ends early once its text values reach this size.
-const PAGE_TEXT_BYTES: usize = 16 << 20;
-
-#[derive(Debug, Clone, Copy)]
-pub struct Span<'a> {
-    pub device: DeviceId,
-    /// Only records with this property, and only that value of each.
-    pub property: Option<&'a str>,
-    /// The first time and tiebreak to include.
-    pub from: (i64, u32),
-    /// Exclusive.
-    pub to_ms: i64,
-}
+use crate::{
+    Result,
+    history::{PAGE_TEXT_BYTES, Span, text_bytes},
+};
 
 /// The earliest records seen so far.
 struct Collector<'a> {
@@ -143,13 +132,6 @@ impl Collector<'_> {
         }
         self.records.truncate(kept);
     }
-}
-
-fn text_bytes(record: &Record) -> usize {
-    let size = |(_, value): &(String, Value)| {
-        if let Value::Text(text) | Value::Json(text) = value { text.len() } else { 0 }
-    };
-    record.values.iter().map(size).sum()
 }
 
 /// Records that differ are all kept, even when they share a key.

@@ -1,5 +1,7 @@
 //! Settings. A flag wins over its variable, and that over the file.
 
+mod services;
+
 use std::{
     fs,
     net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
@@ -13,11 +15,12 @@ use clap::{Args, ValueEnum, builder::BoolishValueParser};
 use muster_broker::{Certificate, Transport};
 use muster_platform::Settings;
 use serde::{Deserialize, Serialize};
+pub(crate) use services::endpoint_of;
 
 #[derive(Debug, Clone, Default, Args, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Options {
-    /// The folder that holds all data [default: data]
+    /// The folder for all data that no outside service holds [default: data]
     #[arg(long, env = "MUSTER_DATA", value_name = "DIR")]
     pub data: Option<PathBuf>,
     /// Where the web app and the API listen [default: 127.0.0.1:8080]
@@ -47,6 +50,45 @@ pub struct Options {
     /// The address that browsers use, when a proxy stands in front
     #[arg(long, env = "MUSTER_PUBLIC_URL", value_name = "URL")]
     pub public_url: Option<String>,
+    /// The address that devices use, when Muster cannot know it
+    #[arg(long, env = "MUSTER_PUBLIC_MQTT", value_name = "ADDR")]
+    pub public_mqtt: Option<String>,
+    /// Keep the registry, users and journal in PostgreSQL: postgres://USER:PASSWORD@HOST/DATABASE
+    #[arg(long, env = "MUSTER_DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    pub database_url: Option<String>,
+    /// Keep shadows in Redis too: redis://:PASSWORD@HOST
+    #[arg(long, env = "MUSTER_REDIS_URL", hide_env_values = true, value_name = "URL")]
+    pub redis_url: Option<String>,
+    /// Keep history in InfluxDB: http://HOST:8086, with USER:PASSWORD@ for 1.x
+    #[arg(long, env = "MUSTER_INFLUX_URL", hide_env_values = true, value_name = "URL")]
+    pub influx_url: Option<String>,
+    /// The token for InfluxDB 2.x or 3
+    #[arg(long, env = "MUSTER_INFLUX_TOKEN", hide_env_values = true, value_name = "TOKEN")]
+    pub influx_token: Option<String>,
+    /// The database or bucket, which is made if need be [default: muster]
+    #[arg(long, env = "MUSTER_INFLUX_DATABASE", value_name = "NAME")]
+    pub influx_database: Option<String>,
+    /// The organisation on InfluxDB 2.x, if the token sees several
+    #[arg(long, env = "MUSTER_INFLUX_ORG", value_name = "NAME")]
+    pub influx_org: Option<String>,
+    /// Use this broker in place of the embedded one: mqtt://USER:PASSWORD@HOST:PORT, or mqtts://
+    #[arg(long, env = "MUSTER_BROKER_URL", hide_env_values = true, value_name = "URL")]
+    pub broker_url: Option<String>,
+    /// A certificate authority to trust for it, as PEM
+    #[arg(long, env = "MUSTER_BROKER_CA", value_name = "FILE")]
+    pub broker_ca: Option<PathBuf>,
+    /// Who decides which devices may connect to it [default: owner]
+    #[arg(long, env = "MUSTER_BROKER_ACCOUNTS", ignore_case = true)]
+    pub broker_accounts: Option<BrokerAccounts>,
+    /// Use a shared subscription [default: where the broker has them, except on Mosquitto]
+    #[arg(long, env = "MUSTER_BROKER_SHARED", num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new(), value_name = "BOOL")]
+    pub broker_shared: Option<bool>,
+    /// The bearer token with which EMQX calls Muster's hooks
+    #[arg(long, env = "MUSTER_EMQX_SECRET", hide_env_values = true, value_name = "SECRET")]
+    pub emqx_secret: Option<String>,
+    /// EMQX's management API: http://KEY:SECRET@HOST:18083
+    #[arg(long, env = "MUSTER_EMQX_API_URL", hide_env_values = true, value_name = "URL")]
+    pub emqx_api_url: Option<String>,
     /// How long history, events and commands are kept [default: 30]
     #[arg(long, env = "MUSTER_RETENTION_DAYS", value_name = "DAYS")]
     pub retention_days: Option<NonZeroU32>,
@@ -72,6 +114,17 @@ pub struct Options {
 pub enum LogFormat {
     Text,
     Json,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum BrokerAccounts {
+    /// Whoever runs the broker
+    Owner,
+    /// Muster, through Mosquitto's dynamic security plugin
+    Mosquitto,
+    /// Muster, by answering EMQX's HTTP hooks
+    Emqx,
 }
 
 impl Options {

@@ -1,5 +1,7 @@
 //! Shadows in memory, checkpointed to SQL. The journal after the checkpoint rebuilds the rest.
 
+pub mod mirror;
+
 use std::collections::{HashMap, HashSet};
 
 use muster_model::{
@@ -29,6 +31,8 @@ struct State {
     unsaved: HashSet<DeviceId>,
     /// Devices with desired values, so that a search for deadlines skips the rest.
     wanting: HashSet<DeviceId>,
+    /// Devices that changed or went since Redis was last told. `None` with no Redis.
+    unmirrored: Option<HashSet<DeviceId>>,
 }
 
 /// What a block of entries means for commands.
@@ -42,7 +46,7 @@ pub struct Effects {
 impl Shadows {
     /// Also returns the journal position to continue from.
     pub async fn load(db: &Db) -> Result<(Self, u64)> {
-        let position = journal::cursor(db, CURSOR).await?;
+        let position = journal::cursor(db, CURSOR).await?.unwrap_or(0);
         let mut state = State::default();
         sql!("SELECT device_id, state FROM shadows JOIN devices ON id = device_id")
             .scan(db, |(device, Json(shadow)): (DeviceId, Json<Shadow>)| {
@@ -60,11 +64,18 @@ impl Shadows {
         self.state.read().shadows.get(&device).cloned().unwrap_or_default()
     }
 
+    fn has(&self, device: DeviceId) -> bool {
+        self.state.read().shadows.contains_key(&device)
+    }
+
     pub fn apply(&self, block: &Block) -> Effects {
         let state = &mut *self.state.write();
         let mut effects = Effects::default();
         for (position, entry) in block.positioned() {
             let device = entry.device;
+            if let Some(unmirrored) = &mut state.unmirrored {
+                unmirrored.insert(device);
+            }
             if entry.change == Change::DeviceRemoved {
                 state.shadows.remove(&device);
                 continue;
@@ -80,6 +91,16 @@ impl Shadows {
             }
         }
         effects
+    }
+
+    pub fn with_desired(&self) -> HashSet<DeviceId> {
+        let state = self.state.read();
+        state
+            .shadows
+            .iter()
+            .filter(|(_, shadow)| !shadow.desired.is_empty())
+            .map(|(device, _)| *device)
+            .collect()
     }
 
     /// Devices with a desired value whose time has run out.

@@ -1,0 +1,138 @@
+//! The state of each service, for admins.
+
+mod set_aside;
+
+use leptos::prelude::*;
+use muster_model::system::{AccountProgress, Part, Service, System};
+
+use crate::{
+    components::{PageHead, Table},
+    error::AppError,
+    format,
+    live::{loaded, part},
+};
+
+#[server(prefix = "/ui", endpoint = "system")]
+async fn read_system() -> Result<System, AppError> {
+    let (platform, actor) = crate::server::signed_in()?;
+    Ok(platform.system(&actor).await?)
+}
+
+#[component]
+pub fn SystemPage() -> impl IntoView {
+    let body = |system: Memo<System>| {
+        let (services, accounts) = (
+            part(system, |system| system.services.clone()),
+            part(system, |system| system.accounts.clone()),
+        );
+        let has_set_aside = part(system, |system| system.set_aside > 0);
+        let fault = move || {
+            system.get().fault.map(|fault| view! { <p class="notice bad" role="alert">"Devices are not being acknowledged: " {fault}</p> })
+        };
+        view! {
+            {fault}
+            <div class="tiles">{move || tiles(system.get())}</div>
+            <section class="card flush">
+                <h2>"Services"</h2>
+                <Table columns=&["Part", "Runs on", "State"]>{move || services.get().into_iter().map(service_row).collect_view()}</Table>
+            </section>
+            {move || accounts.get().map(account_progress)}
+            {move || has_set_aside.get().then(|| untrack(set_aside::section))}
+            <p class="muted">
+                "Muster " {system.with_untracked(|system| system.version.clone())} ". These figures are also at "
+                <a href="/metrics" rel="external">"/metrics"</a> "."
+            </p>
+        }
+    };
+    view! {
+        <PageHead title="System" />
+        {loaded(|| (), |()| read_system(), body)}
+    }
+    .into_any()
+}
+
+fn tiles(system: System) -> AnyView {
+    let tile = |label: &'static str, figure: String, detail: String| {
+        view! {
+            <div class="card tile">
+                <span class="label">{label}</span>
+                <span class="figure">{figure}</span>
+                <small class="muted">{detail}</small>
+            </div>
+        }
+    };
+    let mut tiles = vec![tile(
+        "Journal",
+        format::bytes(system.journal.bytes),
+        format!("of {}", format::bytes(system.journal.quota_bytes)),
+    )];
+    for projection in system.projections {
+        let label = match projection.name.as_str() {
+            "shadow" => "Shadow lag",
+            "history" => "History lag",
+            _ => "Redis lag",
+        };
+        tiles.push(tile(label, format::count(projection.lag), "entries behind".into()));
+    }
+    if system.set_aside > 0
+        || system
+            .services
+            .iter()
+            .any(|service| service.part == Part::History && service.address.is_some())
+    {
+        tiles.push(tile(
+            "Set aside",
+            format::count(system.set_aside),
+            "refused by InfluxDB".into(),
+        ));
+    }
+    if let Some(dropped) = system.broker_dropped {
+        tiles.push(tile("Dropped by broker", format::count(dropped), "since it started".into()));
+    }
+    tiles.into_any()
+}
+
+fn service_row(Service { part, name, address, fault }: Service) -> AnyView {
+    let part = match part {
+        Part::Broker => "Broker",
+        Part::Database => "Database",
+        Part::Shadows => "Shadows",
+        Part::History => "History",
+    };
+    let (class, state) =
+        if fault.is_some() { ("badge bad", "Fault") } else { ("badge good", "Working") };
+    view! {
+        <tr>
+            <td><strong>{part}</strong></td>
+            <td class="wide">
+                {name} " " <small class="muted">{address}</small>
+                {fault.map(|fault| view! { <p class="notice bad">{fault}</p> })}
+            </td>
+            <td class="short"><span class=class>{state}</span></td>
+        </tr>
+    }
+    .into_any()
+}
+
+fn account_progress(
+    AccountProgress { done, waiting, compared, fault }: AccountProgress,
+) -> AnyView {
+    let said = match waiting {
+        0 if compared => "In step with the devices here.".into(),
+        0 => "Not yet compared with the devices here.".into(),
+        _ => format!(
+            "{} of {} changes made. A new device can connect once its turn has come.",
+            format::count(done),
+            format::count(done + waiting)
+        ),
+    };
+    view! {
+        <section class="card stack">
+            <h2>"Accounts on the broker"</h2>
+            {(waiting > 0).then(|| view! { <progress aria-label="Changes made" value=done max=done + waiting></progress> })}
+            <p>{said}</p>
+            {fault.map(|fault| view! { <p class="notice bad">{fault}</p> })}
+        </section>
+    }
+    .into_any()
+}

@@ -1,0 +1,76 @@
+use std::sync::Arc;
+
+use bytes::Bytes;
+use muster_model::DeviceId;
+
+use crate::{EmbeddedBroker, Login, Offer, bridge::Bridge};
+
+/// The broker that devices connect to.
+pub enum Broker {
+    Embedded(EmbeddedBroker),
+    External(Arc<Bridge>),
+}
+
+impl Broker {
+    pub fn bridge(&self) -> Option<&Arc<Bridge>> {
+        if let Self::External(bridge) = self { Some(bridge) } else { None }
+    }
+
+    /// Sends on `data/reply`.
+    pub fn reply(&self, login: &Login, payload: Bytes) {
+        match self {
+            Self::Embedded(broker) => broker.reply(login.device, payload),
+            Self::External(bridge) => bridge.reply(login, payload),
+        }
+    }
+
+    /// Sends on `cmd/set`.
+    pub fn offer(&self, login: &Login, offer: &Offer) {
+        match self {
+            Self::Embedded(broker) => broker.offer(login.device, offer),
+            Self::External(bridge) => bridge.offer(login, offer),
+        }
+    }
+
+    pub fn withdraw(&self, device: DeviceId, slot: &str) {
+        match self {
+            Self::Embedded(broker) => broker.withdraw(device, slot),
+            Self::External(bridge) => bridge.links.withdraw(device, slot),
+        }
+    }
+
+    /// Whether a connection of the device itself is known to take commands.
+    pub fn is_listening(&self, device: DeviceId) -> bool {
+        match self {
+            Self::Embedded(broker) => broker.is_listening(device),
+            Self::External(bridge) => bridge.links.is_listening(device),
+        }
+    }
+
+    /// An external broker ends connections when it is told of the change to their account.
+    pub fn disconnect(&self, device: DeviceId) {
+        match self {
+            Self::Embedded(broker) => broker.disconnect(device),
+            Self::External(bridge) => bridge.links.forget(device),
+        }
+    }
+
+    /// Whether the broker watches the device's keep-alive where Muster cannot see it.
+    pub fn vouches_for(&self, device: DeviceId) -> bool {
+        self.bridge().is_some_and(|bridge| bridge.links.is_connected(device))
+    }
+
+    pub fn connections(&self) -> usize {
+        match self {
+            Self::Embedded(broker) => broker.connections(),
+            Self::External(bridge) => bridge.links.count_connected(),
+        }
+    }
+
+    pub async fn stop(&self) {
+        match self {
+            Self::Embedded(broker) => broker.stop().await,
+            Self::External(bridge) => bridge.stop().await,
+        }
+    }
+}

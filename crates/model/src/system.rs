@@ -1,0 +1,109 @@
+//! How the server and the services under it are doing.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct System {
+    pub version: String,
+    /// Why ingest is not acknowledging, if it is not.
+    pub fault: Option<String>,
+    pub services: Vec<Service>,
+    pub journal: Journal,
+    pub projections: Vec<Projection>,
+    /// Points that InfluxDB refused, and that wait to be tried again or discarded.
+    pub set_aside: u64,
+    /// Messages that an external broker says it has dropped since it started, for any client.
+    pub broker_dropped: Option<u64>,
+    /// Present when Muster tells the broker about its devices.
+    pub accounts: Option<AccountProgress>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Service {
+    pub part: Part,
+    /// What it is, with its version once that is known.
+    pub name: String,
+    /// Null for a part that is built in.
+    pub address: Option<String>,
+    /// Null while it works.
+    pub fault: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub enum Part {
+    Broker,
+    Database,
+    Shadows,
+    History,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Journal {
+    /// Entries ever committed.
+    pub position: u64,
+    pub bytes: u64,
+    pub quota_bytes: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Projection {
+    /// `shadow`, `history` or `redis`.
+    pub name: String,
+    /// Journal entries that it does not show yet.
+    pub lag: u64,
+}
+
+/// The current round of changes to the broker's accounts, or the last one.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct AccountProgress {
+    pub done: u64,
+    pub waiting: u64,
+    /// False until the broker's accounts have been compared with the registry since it was reached.
+    pub compared: bool,
+    pub fault: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct SetAsidePoint {
+    pub id: i64,
+    pub product_key: String,
+    pub device_id: String,
+    pub timestamp: i64,
+    /// The start of its line protocol.
+    pub line: String,
+    pub reason: String,
+    pub refused_at: i64,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Retried {
+    pub stored: u64,
+    pub refused: u64,
+}
+
+impl Part {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Broker => "broker",
+            Self::Database => "database",
+            Self::Shadows => "shadows",
+            Self::History => "history",
+        }
+    }
+}

@@ -1,0 +1,39 @@
+use muster_broker::bridge;
+use muster_store::{DataFolder, Db, history::influx, postgres::Opener};
+use url::Url;
+
+use crate::Result;
+
+/// The outside services to use. Each that is absent has a built-in counterpart.
+#[derive(Clone, Default)]
+pub struct Services {
+    pub database_url: Option<Url>,
+    pub redis_url: Option<Url>,
+    pub influx: Option<influx::Settings>,
+    pub broker: Option<bridge::Settings>,
+}
+
+impl Services {
+    pub(crate) async fn database(&self, folder: &DataFolder) -> Result<Db> {
+        let Some(url) = &self.database_url else { return Ok(folder.database().await?) };
+        if folder.has_database() {
+            tracing::warn!(
+                "the data folder has a database of its own, which is neither used nor copied to PostgreSQL"
+            );
+        }
+        Db::postgres(url, Opener::Server).await.map_err(|cause| {
+            muster_model::Problem::unavailable(format!("PostgreSQL at {}: {cause}", shown(url)))
+        })
+    }
+}
+
+/// Without the parts that may hold a password.
+pub fn shown(url: &Url) -> String {
+    let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+    format!(
+        "{}://{}{port}{}",
+        url.scheme(),
+        url.host_str().unwrap_or_default(),
+        url.path().trim_end_matches('/')
+    )
+}

@@ -1,0 +1,222 @@
+//! The state of each service, as a watch in the background last found it.
+
+use std::{sync::Arc, time::Duration};
+
+use muster_broker::bridge::Accounts;
+use muster_model::{
+    Page, PageQuery, Problem,
+    people::Role,
+    system::{AccountProgress, Journal, Part, Projection, Retried, Service, SetAsidePoint, System},
+};
+use muster_store::{account_changes, history::History, set_aside};
+use parking_lot::Mutex;
+
+use crate::{Actor, Platform, Result, services::shown};
+
+const LOOK_EVERY: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct Health(Mutex<Found>);
+
+#[derive(Clone, Default)]
+pub struct Found {
+    pub database: Option<String>,
+    pub database_fault: Option<String>,
+    pub redis_version: Option<String>,
+    pub redis_fault: Option<String>,
+    pub influx_version: Option<String>,
+    pub influx_fault: Option<String>,
+    /// Saving can fail while the store answers.
+    pub history_fault: Option<String>,
+    pub set_aside: u64,
+    pub accounts_waiting: u64,
+}
+
+impl Health {
+    pub fn found(&self) -> Found {
+        self.0.lock().clone()
+    }
+
+    pub fn note(&self, change: impl FnOnce(&mut Found)) {
+        change(&mut self.0.lock());
+    }
+}
+
+impl Platform {
+    /// Why ingest is not acknowledging, if it is not.
+    pub fn fault(&self) -> Option<String> {
+        self.commit_fault()
+            .or_else(|| self.health.0.lock().database_fault.clone())
+            .or_else(|| self.broker.bridge()?.status().borrow().fault.clone())
+    }
+
+    pub async fn system(&self, actor: &Actor) -> Result<System> {
+        actor.require(Role::Admin)?;
+        self.count_waiting().await?;
+        Ok(self.describe_system())
+    }
+
+    /// Newest first.
+    pub async fn set_aside(&self, actor: &Actor, page: &PageQuery) -> Result<Page<SetAsidePoint>> {
+        actor.require(Role::Admin)?;
+        let (limit, [before]) = (page.limit()?, page.position()?.unwrap_or([i64::MAX]));
+        let points = set_aside::list(&self.db, actor.tenant, before, limit + 1).await?;
+        Ok(Page::cut(points, limit, |point| point.id.to_string()))
+    }
+
+    pub async fn retry_set_aside(&self, actor: &Actor) -> Result<Retried> {
+        actor.require(Role::Admin)?;
+        if set_aside::count(&self.db).await? == 0 {
+            return Ok(Retried::default());
+        }
+        let History::Influx(influx) = &self.history else {
+            return Err(Problem::conflict(
+                "history is not in InfluxDB, so there is nowhere to send the points",
+            ));
+        };
+        let retried = influx.retry_set_aside(actor.tenant, self.clock.now_ms()).await;
+        self.live.touch([]);
+        Ok(retried?)
+    }
+
+    pub async fn discard_set_aside(&self, actor: &Actor) -> Result<()> {
+        actor.require(Role::Admin)?;
+        let points = set_aside::discard(&self.db, actor.tenant).await?;
+        tracing::warn!(points, by = actor.name, "points that were set aside have been discarded");
+        self.live.touch([]);
+        Ok(())
+    }
+
+    /// Needs no service, so that metrics work in any outage.
+    pub(crate) fn describe_system(&self) -> System {
+        let (found, committed) = (self.health.found(), self.feed.committed());
+        let lag = |name: &str, position: u64| Projection {
+            name: name.into(),
+            lag: committed.saturating_sub(position),
+        };
+        let mut projections = vec![
+            lag("shadow", self.feed.shadow.applied()),
+            lag("history", self.feed.history.applied()),
+        ];
+        projections
+            .extend(self.services.redis_url.as_ref().map(|_| lag("redis", self.feed.mirrored())));
+        let tells_broker =
+            matches!(self.account_keeper(), Some(Accounts::Mosquitto | Accounts::Emqx(_)));
+        System {
+            version: env!("CARGO_PKG_VERSION").into(),
+            fault: self.fault(),
+            journal: Journal {
+                position: committed,
+                bytes: self.feed.journal_bytes(),
+                quota_bytes: self.settings.journal_quota_bytes,
+            },
+            projections,
+            set_aside: found.set_aside,
+            broker_dropped: self.broker.bridge().and_then(|bridge| bridge.dropped()),
+            accounts: tells_broker.then(|| AccountProgress {
+                waiting: found.accounts_waiting,
+                ..self.accounts.progress.lock().clone()
+            }),
+            services: self.describe_services(found),
+        }
+    }
+
+    fn describe_services(&self, found: Found) -> Vec<Service> {
+        let service = |part, name: &str, address, fault| Service {
+            part,
+            name: name.trim_end().into(),
+            address,
+            fault,
+        };
+        let broker = match self.broker.bridge() {
+            Some(bridge) => {
+                let status = bridge.status().borrow().clone();
+                service(
+                    Part::Broker,
+                    status.version.as_deref().unwrap_or("MQTT broker"),
+                    Some(bridge.settings().address()),
+                    status.fault,
+                )
+            }
+            None => service(Part::Broker, "Embedded", None, None),
+        };
+        let database = service(
+            Part::Database,
+            &found.database.unwrap_or_default(),
+            self.services.database_url.as_ref().map(shown),
+            found.database_fault,
+        );
+        let shadows = match &self.services.redis_url {
+            Some(url) => service(
+                Part::Shadows,
+                &format!("Redis {}", found.redis_version.unwrap_or_default()),
+                Some(shown(url)),
+                found.redis_fault,
+            ),
+            None => service(Part::Shadows, "Memory", None, None),
+        };
+        let history_fault = found.influx_fault.or(found.history_fault);
+        let history = match &self.history {
+            History::Influx(influx) => service(
+                Part::History,
+                &format!("InfluxDB {}", found.influx_version.unwrap_or_default()),
+                Some(influx.client().base()),
+                history_fault,
+            ),
+            History::Local(_) => service(Part::History, "Data folder", None, history_fault),
+        };
+        vec![broker, database, shadows, history]
+    }
+
+    pub(crate) async fn watch_database(self: Arc<Self>) {
+        while self.pause(LOOK_EVERY).await {
+            if let Some(counted) = self.stopping.run_until_cancelled(self.count_waiting()).await {
+                self.note_outcome("the database", counted, |found| &mut found.database_fault);
+            }
+        }
+    }
+
+    pub(crate) async fn watch_influx(self: Arc<Self>) {
+        let History::Influx(influx) = &self.history else { return };
+        while let Some(pinged) = self.stopping.run_until_cancelled(influx.client().ping()).await {
+            let pinged = pinged.map(|identity| {
+                self.health.note(|found| found.influx_version = Some(identity.version))
+            });
+            self.note_outcome("InfluxDB", pinged.map_err(Problem::from), |found| {
+                &mut found.influx_fault
+            });
+            self.pause(LOOK_EVERY).await;
+        }
+    }
+
+    /// Logs a fault when it begins, changes and ends, and not at each try. True if there is one.
+    pub(crate) fn note_outcome(
+        &self,
+        what: &str,
+        outcome: Result<()>,
+        place: impl FnOnce(&mut Found) -> &mut Option<String>,
+    ) -> bool {
+        let fault = outcome.err().map(|problem| problem.message);
+        if std::mem::replace(place(&mut self.health.0.lock()), fault.clone()) != fault {
+            match &fault {
+                Some(reason) => {
+                    tracing::error!(reason, "{what} has a fault, and will be tried again")
+                }
+                None => tracing::info!("{what} works again"),
+            }
+            self.live.touch([]);
+        }
+        fault.is_some()
+    }
+
+    pub(crate) async fn count_waiting(&self) -> Result<()> {
+        let (points, accounts) =
+            (set_aside::count(&self.db).await?, account_changes::count(&self.db).await?);
+        let database = self.db.version().await?;
+        self.health.note(|found| {
+            (found.database, found.set_aside, found.accounts_waiting) =
+                (Some(database), points, accounts.unsigned_abs())
+        });
+        Ok(())
+    }
+}

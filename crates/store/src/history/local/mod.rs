@@ -1,0 +1,202 @@
+//! Local history: each device's records, in chunks that may overlap in time.
+//!
+//! The journal is already a write-ahead log, so records wait in memory and are flushed as one loose
+//! chunk per device, together with the journal cursor. When a device has enough loose records they
+//! are packed into compressed columns.
+
+mod buffer;
+mod loose;
+mod packed;
+mod read;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use muster_model::{DeviceId, record::Record};
+use parking_lot::Mutex;
+
+use self::buffer::Buffer;
+use crate::{
+    DataFolder, Db, Error, Result, Tx,
+    journal::Block,
+    sql::{Argument, delete_in_steps, write_rows},
+};
+
+const LOOSE: i64 = 0;
+const PACKED: i64 = 1;
+
+/// Enough for columns to compress well, and little enough to decode for one point.
+const PACK_AT_RECORDS: usize = 1024;
+/// So that a device that rarely reports does not collect rows without end.
+const PACK_AT_CHUNKS: usize = 64;
+const PACK_MOST_BYTES: usize = 1 << 20;
+
+pub struct LocalHistory {
+    db: Db,
+    buffers: Mutex<Buffers>,
+}
+
+#[derive(Default)]
+struct Buffers {
+    filling: Buffer,
+    /// Stays readable while it is written, and until the write has succeeded.
+    flushing: Option<Arc<Buffer>>,
+}
+
+#[derive(Clone, sqlx::FromRow)]
+struct Chunk {
+    first_ms: i64,
+    last_ms: i64,
+    #[sqlx(try_from = "i64")]
+    records: u32,
+    format: i64,
+    data: Vec<u8>,
+}
+
+impl Chunk {
+    /// With a property, gives only the records that have it, and only that value of each.
+    fn decode(&self, property: Option<&str>) -> Result<Vec<Record>> {
+        match self.format {
+            LOOSE => loose::decode(&self.data, property),
+            PACKED => packed::decode(&self.data, property),
+            other => Err(Error::Damaged(format!("a history chunk has unknown format {other}"))),
+        }
+    }
+
+    fn row(&self, device: DeviceId) -> Vec<Argument> {
+        arguments![
+            device,
+            self.first_ms,
+            self.last_ms,
+            i64::from(self.records),
+            self.format,
+            self.data.as_slice()
+        ]
+    }
+}
+
+impl LocalHistory {
+    /// Also returns the journal position to continue from.
+    pub async fn open(folder: &DataFolder) -> Result<(Self, u64)> {
+        Self::open_file(folder, "history.db").await
+    }
+
+    pub(super) async fn open_file(folder: &DataFolder, name: &str) -> Result<(Self, u64)> {
+        let history = Self { db: folder.history_database(name).await?, buffers: Mutex::default() };
+        let position = history.position().await?;
+        Ok((history, position))
+    }
+
+    /// The journal position up to which the file is complete.
+    pub(super) async fn position(&self) -> Result<u64> {
+        Ok(sql!("SELECT position FROM journal_cursor").number(&self.db).await?.unsigned_abs())
+    }
+
+    pub(super) async fn skip_to(&self, position: u64) -> Result<()> {
+        sql!("UPDATE journal_cursor SET position = $1", position).run(&self.db).await.map(drop)
+    }
+
+    /// Makes the block's records readable at once.
+    pub fn append(&self, block: &Block) -> Result<()> {
+        self.buffers.lock().filling.append(block)
+    }
+
+    pub fn buffered_bytes(&self) -> usize {
+        self.buffers.lock().filling.bytes
+    }
+
+    /// Writes what is buffered, and returns the journal position that is now on disk if that moved.
+    /// One task does all flushing, packing and pruning.
+    pub async fn flush(&self) -> Result<Option<u64>> {
+        let buffer = {
+            let Buffers { filling, flushing } = &mut *self.buffers.lock();
+            if flushing.is_none() && filling.position.is_none() {
+                return Ok(None);
+            }
+            flushing.get_or_insert_with(|| Arc::new(std::mem::take(filling))).clone()
+        };
+        let mut tx = self.db.begin().await?;
+        let chunks: Vec<_> = buffer
+            .chunks
+            .iter()
+            .flat_map(|(device, chunks)| chunks.iter().map(|chunk| (*device, chunk)))
+            .collect();
+        for step in chunks.chunks(32) {
+            insert(&mut tx, step.iter().map(|(device, chunk)| chunk.row(*device)).collect())
+                .await?;
+        }
+        for device in &buffer.removed {
+            sql!("DELETE FROM chunks WHERE device_id = $1", *device).run(&mut tx).await?;
+        }
+        sql!("UPDATE journal_cursor SET position = $1", buffer.position.unwrap_or_default())
+            .run(&mut tx)
+            .await?;
+        tx.commit().await?;
+        self.buffers.lock().flushing = None;
+        Ok(buffer.position)
+    }
+
+    pub async fn due_for_packing(&self) -> Result<Vec<DeviceId>> {
+        sql!(
+            "SELECT device_id FROM chunks WHERE format = 0 GROUP BY device_id HAVING sum(records) >= $1 OR count(*) >= $2",
+            PACK_AT_RECORDS,
+            PACK_AT_CHUNKS
+        )
+        .numbers(&self.db)
+        .await
+    }
+
+    /// Replaces the oldest loose chunks of each device by a packed one.
+    pub async fn pack(&self, devices: &[DeviceId]) -> Result<()> {
+        let mut tx = self.db.begin().await?;
+        for device in devices {
+            let (mut records, mut bytes, mut last_id) = (Vec::new(), 0, 0);
+            sql!("SELECT id, data FROM chunks INDEXED BY loose_chunks WHERE device_id = $1 AND format = 0 ORDER BY id", *device)
+                .scan(&mut tx, |(id, data): (i64, Vec<u8>)| {
+                    records.extend(loose::decode(&data, None)?);
+                    (bytes, last_id) = (bytes + data.len(), id);
+                    Ok(records.len() < 4 * PACK_AT_RECORDS && bytes < PACK_MOST_BYTES)
+                })
+                .await?;
+            read::sort_and_drop_repeats(&mut records);
+            let (Some(first), Some(last)) = (records.first(), records.last()) else { continue };
+            let chunk = Chunk {
+                first_ms: first.time_ms,
+                last_ms: last.time_ms,
+                records: records.len() as u32,
+                format: PACKED,
+                data: packed::encode(&records)?,
+            };
+            sql!(
+                "DELETE FROM chunks WHERE device_id = $1 AND format = 0 AND id <= $2",
+                *device,
+                last_id
+            )
+            .run(&mut tx)
+            .await?;
+            insert(&mut tx, vec![chunk.row(*device)]).await?;
+        }
+        tx.commit().await
+    }
+
+    /// Deletes the chunks that end before `before_ms`.
+    pub async fn prune(&self, before_ms: i64) -> Result<()> {
+        let text =
+            "DELETE FROM chunks WHERE id IN (SELECT id FROM chunks WHERE last_ms < $1 LIMIT 5000)";
+        delete_in_steps(&self.db, || sql!(text, before_ms)).await
+    }
+
+    pub async fn close(&self) {
+        self.db.close().await;
+    }
+}
+
+async fn insert(tx: &mut Tx, rows: Vec<Vec<Argument>>) -> Result<()> {
+    write_rows(
+        tx,
+        "INSERT INTO chunks (device_id, first_ms, last_ms, records, format, data) VALUES {rows}",
+        rows,
+    )
+    .await
+}

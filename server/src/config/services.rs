@@ -1,0 +1,156 @@
+//! The settings for outside services, checked against each other. No message repeats a URL, since
+//! it may hold a password.
+
+use std::fs;
+
+use anyhow::{Context, Result, bail, ensure};
+use muster_app::server::DeviceEndpoint;
+use muster_broker::bridge::{self, Accounts, emqx};
+use muster_platform::Services;
+use muster_store::history::influx;
+use url::Url;
+
+use super::{BrokerAccounts, Options};
+
+const SHORTEST_SECRET_CHARS: usize = 16;
+
+impl Options {
+    pub(crate) fn services(&self) -> Result<Services> {
+        let (database_url, redis_url) =
+            (self.postgres_url()?, url("redis-url", &self.redis_url, &["redis", "rediss"])?);
+        let services =
+            Services { database_url, redis_url, influx: self.influx()?, broker: self.broker()? };
+        let has_any = services.database_url.is_some()
+            || services.redis_url.is_some()
+            || services.influx.is_some()
+            || services.broker.is_some();
+        ensure!(
+            !(has_any && self.demo == Some(true)),
+            "--demo runs by itself, so that made-up devices never reach a real service: leave out the URLs"
+        );
+        Ok(services)
+    }
+
+    pub(crate) fn postgres_url(&self) -> Result<Option<Url>> {
+        url("database-url", &self.database_url, &["postgres", "postgresql"])
+    }
+
+    fn influx(&self) -> Result<Option<influx::Settings>> {
+        let Some(url) = url("influx-url", &self.influx_url, &["http", "https"])? else {
+            let has_details = [&self.influx_token, &self.influx_database, &self.influx_org]
+                .into_iter()
+                .any(|text| given(text).is_some());
+            ensure!(
+                !has_details,
+                "--influx-token, --influx-database and --influx-org need --influx-url"
+            );
+            return Ok(None);
+        };
+        let database = given(&self.influx_database).unwrap_or("muster");
+        let is_plain = database.len() <= 64
+            && database.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && database.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+        ensure!(
+            is_plain,
+            "--influx-database is {database:?}: use up to 64 letters, digits, _ and -, and start with a letter or digit"
+        );
+        Ok(Some(influx::Settings {
+            url,
+            token: given(&self.influx_token).map(String::from),
+            database: database.into(),
+            organisation: given(&self.influx_org).map(String::from),
+            retention_days: self.platform_settings().retention_days,
+        }))
+    }
+
+    fn broker(&self) -> Result<Option<bridge::Settings>> {
+        let is_emqx = self.broker_accounts == Some(BrokerAccounts::Emqx);
+        ensure!(
+            is_emqx || given(&self.emqx_secret).or(given(&self.emqx_api_url)).is_none(),
+            "--emqx-secret and --emqx-api-url need --broker-accounts emqx"
+        );
+        let Some(broker_url) = url("broker-url", &self.broker_url, &["mqtt", "mqtts"])? else {
+            let has_details = self.broker_accounts.is_some()
+                || self.broker_ca.is_some()
+                || self.broker_shared.is_some();
+            ensure!(
+                !has_details,
+                "--broker-accounts, --broker-ca and --broker-shared need --broker-url"
+            );
+            return Ok(None);
+        };
+        let accounts = match self.broker_accounts {
+            None | Some(BrokerAccounts::Owner) => Accounts::Owner,
+            Some(_) if broker_url.username().is_empty() || broker_url.password().is_none() => {
+                bail!("to manage the broker's accounts Muster needs one of its own: --broker-url mqtt://USER:PASSWORD@HOST:PORT")
+            }
+            Some(BrokerAccounts::Mosquitto) => Accounts::Mosquitto,
+            Some(BrokerAccounts::Emqx) => Accounts::Emqx(emqx::Settings {
+                hook_secret: given(&self.emqx_secret)
+                    .filter(|secret| secret.len() >= SHORTEST_SECRET_CHARS)
+                    .with_context(|| format!("--broker-accounts emqx needs an --emqx-secret of at least {SHORTEST_SECRET_CHARS} characters"))?
+                    .into(),
+                api_url: url("emqx-api-url", &self.emqx_api_url, &["http", "https"])?
+                    .context("--broker-accounts emqx needs --emqx-api-url http://KEY:SECRET@HOST:18083, to disconnect revoked devices")?,
+            }),
+        };
+        ensure!(
+            self.broker_ca.is_none() || broker_url.scheme() == "mqtts",
+            "--broker-ca needs a --broker-url that starts with mqtts://"
+        );
+        let authority = self
+            .broker_ca
+            .as_ref()
+            .map(|path| fs::read(path).with_context(|| format!("cannot read {}", path.display())));
+        Ok(Some(bridge::Settings {
+            url: broker_url,
+            authority: authority.transpose()?,
+            accounts,
+            shared: self.broker_shared,
+        }))
+    }
+
+    /// Where people are told to point their devices, if that has been set.
+    pub(crate) fn public_endpoint(&self) -> Result<Option<DeviceEndpoint>> {
+        let Some(text) = given(&self.public_mqtt) else { return Ok(None) };
+        if let Ok(port) = text.parse() {
+            return Ok(Some(DeviceEndpoint { host: None, port, is_secure: false }));
+        }
+        let url = if text.contains("://") { text.into() } else { format!("mqtt://{text}") };
+        let url = Url::parse(&url)
+            .ok()
+            .filter(|url| ["mqtt", "mqtts"].contains(&url.scheme()) && url.has_host());
+        url.as_ref().map(endpoint_of).map(Some).with_context(|| {
+            format!("--public-mqtt is {text:?}: use a port, HOST:PORT or mqtts://HOST:PORT")
+        })
+    }
+}
+
+pub(crate) fn endpoint_of(url: &Url) -> DeviceEndpoint {
+    let is_secure = url.scheme() == "mqtts";
+    let host = url.host_str().map(|host| host.trim_matches(['[', ']']).into());
+    DeviceEndpoint {
+        host,
+        port: url.port().unwrap_or(if is_secure { 8883 } else { 1883 }),
+        is_secure,
+    }
+}
+
+/// A variable that a compose file passes on empty is not set.
+fn given(text: &Option<String>) -> Option<&str> {
+    text.as_deref().map(str::trim).filter(|text| !text.is_empty())
+}
+
+fn url(flag: &str, text: &Option<String>, schemes: &[&str]) -> Result<Option<Url>> {
+    let Some(text) = given(text) else { return Ok(None) };
+    // A database may be reached by a socket, which its URL names in the query.
+    let is_whole = |url: &Url| {
+        schemes.contains(&url.scheme())
+            && (url.has_host() || url.query().is_some())
+            && url.fragment().is_none()
+            && !url.path().contains('@')
+    };
+    Url::parse(text).ok().filter(is_whole).map(Some).with_context(|| {
+        format!("--{flag} must be like {}://USER:PASSWORD@HOST:PORT, with any / ? # or % in the password percent-encoded", schemes[0])
+    })
+}

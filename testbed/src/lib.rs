@@ -1,0 +1,46 @@
+//! Real servers on loopback, each with a folder and ports of its own, that end when they are dropped.
+
+mod process;
+mod services;
+
+use std::path::Path;
+
+use anyhow::Result;
+pub use process::{Service, free_port};
+pub use services::{PASSWORD, USER};
+
+/// All four, with Mosquitto on the settings in `deploy/`.
+pub struct Stack {
+    pub postgres: Service,
+    pub redis: Service,
+    pub influx: Service,
+    pub mosquitto: Service,
+}
+
+impl Stack {
+    pub fn start() -> Result<Self> {
+        Self::start_in(&std::env::temp_dir(), free_port())
+    }
+
+    /// Every user must be able to enter `parent`, because PostgreSQL does not run as root.
+    pub fn start_in(parent: &Path, device_port: u16) -> Result<Self> {
+        Ok(Self {
+            postgres: Service::postgres_in(parent)?,
+            redis: Service::redis()?,
+            influx: Service::influx_in(parent, "")?,
+            mosquitto: Service::mosquitto_in(parent, device_port)?,
+        })
+    }
+
+    /// What makes Muster use it.
+    pub fn variables(&self) -> [(&'static str, String); 6] {
+        [
+            ("MUSTER_DATABASE_URL", self.postgres.url.clone()),
+            ("MUSTER_REDIS_URL", self.redis.url.clone()),
+            ("MUSTER_INFLUX_URL", self.influx.url.clone()),
+            ("MUSTER_BROKER_URL", self.mosquitto.url.clone()),
+            ("MUSTER_BROKER_ACCOUNTS", "mosquitto".into()),
+            ("MUSTER_PUBLIC_MQTT", self.mosquitto.address.to_string()),
+        ]
+    }
+}

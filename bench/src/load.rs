@@ -29,8 +29,8 @@ struct Connection {
     sent: u16,
 }
 
-/// Returns when the first report left, and whose report was acknowledged last.
-pub fn send(port: u16, logins: &[Login], reports_each: u16) -> Result<(Instant, String)> {
+/// Returns when the first report left.
+pub fn send(port: u16, logins: &[Login], reports_each: u16) -> Result<Instant> {
     let (mut poll, mut events) = (Poll::new()?, Events::with_capacity(1_024));
     let mut connections =
         logins.iter().map(|login| Connection::open(port, login)).collect::<Result<Vec<_>>>()?;
@@ -56,7 +56,7 @@ pub fn send(port: u16, logins: &[Login], reports_each: u16) -> Result<(Instant, 
             }
             unfinished -= 1;
             if unfinished == 0 {
-                return Ok((started, connection.name.clone()));
+                return Ok(started);
             }
         }
     }

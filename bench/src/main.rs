@@ -1,14 +1,17 @@
 //! Runs Muster and Mosquitto in turn on the same load, all on loopback.
 
+mod embedded;
 mod load;
-mod peers;
+mod muster;
+mod process;
+mod stack;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Instant};
 
 use anyhow::Result;
 use clap::Parser;
 
-use crate::peers::Run;
+use crate::load::Login;
 
 #[derive(Parser)]
 #[command(about = "Runs Muster and Mosquitto on the same load")]
@@ -16,6 +19,15 @@ pub struct Plan {
     /// The release binary
     #[arg(long)]
     muster: PathBuf,
+    /// Where data goes. It must be on a disk, since an fsync to memory is free
+    #[arg(long, default_value = "/var/tmp")]
+    folder: PathBuf,
+    /// Only Muster by itself
+    #[arg(long, conflicts_with = "stack")]
+    embedded: bool,
+    /// Only Muster on the production stack
+    #[arg(long)]
+    stack: bool,
     #[arg(long, default_value_t = 5_000, value_parser = clap::value_parser!(u32).range(1..=18_000))]
     connections: u32,
     /// How many reports each connection sends
@@ -29,6 +41,35 @@ impl Plan {
     fn total_reports(&self) -> u64 {
         u64::from(self.connections) * u64::from(self.reports)
     }
+
+    fn rate_since(&self, started: Instant) -> f64 {
+        self.total_reports() as f64 / started.elapsed().as_secs_f64()
+    }
+
+    fn names(&self) -> impl Iterator<Item = String> {
+        (0..self.connections).map(|number| format!("dev-{number:05}"))
+    }
+
+    fn unchecked_logins(&self) -> Vec<Login> {
+        self.names().map(|name| Login { name, password: "unchecked".into() }).collect()
+    }
+
+    /// A round gives its ratio and Muster's peak memory.
+    fn run_rounds(
+        &self,
+        subject: &str,
+        peer: &str,
+        round: impl Fn(u8) -> Result<(f64, u64)>,
+    ) -> Result<()> {
+        let mut rounds = (1..=self.rounds).map(round).collect::<Result<Vec<_>>>()?;
+        rounds.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let (median, peak_mib) = (
+            rounds[(rounds.len() - 1) / 2].0,
+            rounds.iter().map(|(_, mib)| *mib).max().unwrap_or(0),
+        );
+        println!("\n{subject}: {median:.2}x {peer} (median), in at most {peak_mib} MiB");
+        Ok(())
+    }
 }
 
 fn main() -> Result<()> {
@@ -38,25 +79,11 @@ fn main() -> Result<()> {
         "{} connections, {} QoS 1 reports each, one in flight on each",
         plan.connections, plan.reports
     );
-    println!(
-        "Mosquitto only acknowledges. Muster is timed until the reports are readable from history.\n"
-    );
-    println!("round  Mosquitto/s  peak MiB  Muster/s  peak MiB  ratio  bytes written/report");
-    let (mut ratios, mut peak_mib) = (Vec::new(), 0);
-    for round in 1..=plan.rounds {
-        let Run { per_second: peer_rate, peak_mib: peer_mib } = peers::mosquitto(&plan)?;
-        let (Run { per_second: rate, peak_mib: mib }, written) = peers::muster(&plan)?;
-        let ratio = rate / peer_rate;
-        println!(
-            "{round:5}  {peer_rate:11.0}  {peer_mib:8}  {rate:8.0}  {mib:8}  {ratio:5.2}  {written:20}"
-        );
-        ratios.push(ratio);
-        peak_mib = peak_mib.max(mib);
+    if !plan.stack {
+        embedded::compare(&plan)?;
     }
-    ratios.sort_by(f64::total_cmp);
-    println!(
-        "\nMuster: {:.2}x Mosquitto's rate (median), in at most {peak_mib} MiB",
-        ratios[(ratios.len() - 1) / 2]
-    );
+    if !plan.embedded {
+        stack::compare(&plan)?;
+    }
     Ok(())
 }

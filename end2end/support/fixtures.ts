@@ -7,16 +7,19 @@ export const PHONE = { width: 390, height: 844 };
 
 interface Fixtures {
   flags: string[];
+  /** Whether the server runs on Mosquitto, PostgreSQL, Redis and InfluxDB. */
+  onStack: boolean;
   server: Server;
   /** Console errors that the test brings about on purpose. Any other fails it. */
   expectedErrors: RegExp[];
 }
 
 export const test = base.extend<Fixtures>({
+  onStack: [false, { option: true }],
   flags: [[], { option: true }],
-  server: async ({ flags }, use) => {
+  server: async ({ flags, onStack }, use) => {
     const server = new Server();
-    await server.start(flags);
+    await server.start(flags, onStack);
     await use(server);
     await server.remove();
   },

@@ -3,8 +3,6 @@
 mod process;
 mod services;
 
-use std::path::Path;
-
 use anyhow::Result;
 pub use process::{Service, free_port};
 pub use services::{PASSWORD, USER};
@@ -19,16 +17,15 @@ pub struct Stack {
 
 impl Stack {
     pub fn start() -> Result<Self> {
-        Self::start_in(&std::env::temp_dir(), free_port())
+        Self::with_device_port(free_port())
     }
 
-    /// Every user must be able to enter `parent`, because PostgreSQL does not run as root.
-    pub fn start_in(parent: &Path, device_port: u16) -> Result<Self> {
+    pub fn with_device_port(port: u16) -> Result<Self> {
         Ok(Self {
-            postgres: Service::postgres_in(parent)?,
+            postgres: Service::postgres()?,
             redis: Service::redis()?,
-            influx: Service::influx_in(parent, "")?,
-            mosquitto: Service::mosquitto_in(parent, device_port)?,
+            influx: Service::influx("")?,
+            mosquitto: Service::mosquitto(port)?,
         })
     }
 

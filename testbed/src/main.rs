@@ -31,7 +31,7 @@ async fn main() -> Result<ExitCode> {
     } else {
         free_port()
     };
-    let (stack, data) = (Stack::start_in(&env::temp_dir(), port)?, tempfile::tempdir()?);
+    let (stack, data) = (Stack::with_device_port(port)?, tempfile::tempdir()?);
     eprintln!(
         "A stack is running, and its data goes when it stops. For `muster doctor` or `muster key create`:\n"
     );

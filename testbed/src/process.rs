@@ -75,10 +75,6 @@ impl Service {
         String::from_utf8_lossy(&fs::read(self.folder().join("log")).unwrap_or_default()).into()
     }
 
-    pub fn process_id(&self) -> Option<u32> {
-        self.child.as_ref().map(Child::id)
-    }
-
     /// Starts it again, with its data and ports, and returns when it answers.
     pub fn start(&mut self) -> Result<()> {
         let (started, name) = (Instant::now(), self.command.get_program().display().to_string());
@@ -106,7 +102,9 @@ impl Service {
     /// SIGKILL, for it and its children.
     pub fn kill(&mut self) {
         let children = self
-            .process_id()
+            .child
+            .as_ref()
+            .map(Child::id)
             .and_then(|id| fs::read_to_string(format!("/proc/{id}/task/{id}/children")).ok());
         for child in children
             .unwrap_or_default()

@@ -26,7 +26,8 @@ impl Service {
         Self::postgres_in(&std::env::temp_dir())
     }
 
-    pub(crate) fn postgres_in(parent: &Path) -> Result<Self> {
+    /// Every user must be able to enter `parent`, because PostgreSQL does not run as root.
+    pub fn postgres_in(parent: &Path) -> Result<Self> {
         let (folder, port) = (folder_in(parent)?, free_port());
         fs::write(folder.path().join("password"), PASSWORD)?;
         let is_root = rustix::process::geteuid().is_root();
@@ -94,7 +95,7 @@ impl Service {
         Self::influx_in(&std::env::temp_dir(), http_settings)
     }
 
-    pub(crate) fn influx_in(parent: &Path, http_settings: &str) -> Result<Self> {
+    pub fn influx_in(parent: &Path, http_settings: &str) -> Result<Self> {
         let (folder, port) = (folder_in(parent)?, free_port());
         // Debian's build and the maker's have different names for the usage report.
         let settings = format!(
@@ -123,12 +124,8 @@ impl Service {
     }
 
     /// On the shipped settings, with the dynamic security plugin.
-    pub fn mosquitto() -> Result<Self> {
-        Self::mosquitto_in(&std::env::temp_dir(), free_port())
-    }
-
-    pub(crate) fn mosquitto_in(parent: &Path, device_port: u16) -> Result<Self> {
-        let (folder, own_port) = (folder_in(parent)?, free_port());
+    pub fn mosquitto(device_port: u16) -> Result<Self> {
+        let (folder, own_port) = (folder_in(&std::env::temp_dir())?, free_port());
         run(Command::new("mosquitto_ctrl")
             .args(["dynsec", "init", "dynamic-security.json", USER, PASSWORD])
             .current_dir(folder.path()))?;

@@ -111,11 +111,11 @@ async fn a_method_call_ends_with_the_devices_reply(on: On) {
             [&call["id"], &call["method"], &call["params"]],
             [&id, &json!("measure"), &json!({"times": 2})]
         );
-        assert!(device.publish("cmd/reply", json!({"id": id, "ok": ok, member: "said"})).await);
+        device.reply(json!({"id": id, "ok": ok, member: "said"})).await;
         let command = app.api.get(&format!("{path}/{}", id.as_str().unwrap())).await.expect(200);
         assert_eq!([&command["status"], &command[member]], [status, "said"]);
     }
-    assert!(device.publish("cmd/reply", json!({"id": "made-up", "ok": true})).await);
+    device.reply(json!({"id": "made-up", "ok": true})).await;
     assert_mentions(&app.api.list(D1, "rejections").await[0]["reason"], "no command \"made-up\"");
 }
 
@@ -126,7 +126,7 @@ async fn a_set_that_the_device_refuses_fails_whole_and_is_not_sent_again(on: On)
     device.command().await;
     app.api.desire(D1, json!({"valve": "open"})).await;
     let id = device.command().await["id"].clone();
-    assert!(device.publish("cmd/reply", json!({"id": id, "ok": false, "error": "jammed"})).await);
+    device.reply(json!({"id": id, "ok": false, "error": "jammed"})).await;
     assert_eq!(
         (app.api.shadow(D1).await["desired"].clone(), app.api.statuses(D1).await),
         (json!({}), json!(["failed", "failed"]))
@@ -155,14 +155,7 @@ async fn a_childs_commands_go_through_its_gateway_and_stay_queued_until_it_is_ba
         [&gateway.command().await["id"], &gateway.command().await["id"]],
         [&command["id"], &id]
     );
-    assert!(
-        gateway
-            .publish(
-                "cmd/reply",
-                json!({"id": id, "productKey": "thermo", "deviceId": "a", "ok": true})
-            )
-            .await
-    );
+    gateway.reply(json!({"id": id, "productKey": "thermo", "deviceId": "a", "ok": true})).await;
     assert_eq!(app.api.statuses(child).await, json!(["sent", "confirmed"]));
 }
 

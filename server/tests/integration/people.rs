@@ -4,6 +4,8 @@ use muster_model::{
     time::{DAY_MS, HOUR_MS},
 };
 
+use tokio::process::Command;
+
 use crate::harness::*;
 
 fn setup_form(app: &TestApp) -> String {
@@ -43,6 +45,7 @@ async fn wrong_passwords_lock_an_account_until_time_or_a_reset_lifts_it(on: On) 
 
     lock(&mut browser).await;
     let printed = muster(&["user", "reset-password", "admin"], app.folder.path())
+        .envs(app.stack.iter().flat_map(Stack::variables))
         .output()
         .await
         .unwrap()
@@ -109,7 +112,11 @@ async fn keys_passwords_and_sessions_are_stored_only_as_hashes(on: On) {
     script.get("/products").await.expect(200);
 
     let files = ["muster.db", "muster.db-wal"].map(|name| app.folder.path().join(name));
-    let stored = tokio::process::Command::new("cat").args(files).output().await.unwrap().stdout;
+    let stored = match &app.stack {
+        Some(stack) => Command::new("pg_dump").arg(&stack.postgres.url).output().await,
+        None => Command::new("cat").args(files).output().await,
+    };
+    let stored = stored.unwrap().stdout;
     let stored = String::from_utf8_lossy(&stored);
     assert!(stored.contains("$argon2id$"));
     for secret in

@@ -17,7 +17,7 @@ use rumqttc::{
 use super::Settings;
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
-/// One for each packet id, so that an acknowledgement always finds room.
+/// Room for the replies to the largest commit.
 const REQUESTS: usize = 1 << 16;
 
 pub struct Connection {

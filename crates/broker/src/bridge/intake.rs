@@ -25,6 +25,9 @@ use super::{
 const WINDOW: u16 = 4096;
 /// For ever: the broker keeps the session however long Muster is away.
 const SESSION_SECONDS: u32 = u32::MAX;
+/// Mosquitto 2.0.11 ignores the window once it has a backlog, and rumqttc reads faster than it
+/// acknowledges. So as many packet ids may wait as the largest queue has messages.
+const WAITING_IDS: usize = 1 << 24;
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 struct Unacknowledged {
@@ -121,6 +124,8 @@ impl Bridge {
             loop {
                 match connection.next().await {
                     Ok(Event::Incoming(Packet::Publish(message))) => {
+                        // The answer to a ping may be a whole backlog away, and this shows life as well.
+                        connection.events.state.await_pingresp = false;
                         let Some(waiting) = &*waiting.lock().await else { continue };
                         if !chain.is_broken() {
                             let commit = self.dispatch(&message, backend, &chain).await;
@@ -185,26 +190,31 @@ impl Bridge {
 /// Acknowledges in the order of arrival. At the first failure it disconnects, which makes the
 /// broker send the rest again.
 async fn acknowledge(client: AsyncClient, mut in_order: mpsc::Receiver<Unacknowledged>) {
-    while let Some(Unacknowledged { packet_id, commit }) = in_order.recv().await {
-        let committed = match commit {
-            Ok(Some(commit)) => commit.await,
-            settled => settled.map(drop),
-        };
-        if let Err(problem) = committed {
-            tracing::warn!(reason = %problem, "messages are left with the broker until they can be stored");
-            break;
+    let (committed, mut packet_ids) = mpsc::channel(WAITING_IDS);
+    let awaiting_commits = async move {
+        while let Some(Unacknowledged { packet_id, commit }) = in_order.recv().await {
+            if let Some(commit) = commit? {
+                commit.await?;
+            }
+            // QoS 0 has no id, and takes no acknowledgement.
+            if packet_id != 0 {
+                committed.try_send(packet_id).map_err(|_| {
+                    Problem::unavailable("the broker sends without waiting for acknowledgements")
+                })?;
+            }
         }
-        // QoS 0 has no id, and takes no acknowledgement.
-        if packet_id != 0
-            && client
-                .try_ack(&Publish { qos: QoS::AtLeastOnce, pkid: packet_id, ..Publish::default() })
-                .is_err()
-        {
-            break;
+        Ok::<_, Problem>(())
+    };
+    let sending = async {
+        while let Some(pkid) = packet_ids.recv().await {
+            client.ack(&Publish { qos: QoS::AtLeastOnce, pkid, ..Publish::default() }).await?;
         }
+        client.disconnect().await
+    };
+    // Sending fails only when the connection has already ended.
+    if let (Err(problem), _) = tokio::join!(awaiting_commits, sending) {
+        tracing::warn!(reason = %problem, "messages are left with the broker until they can be stored");
     }
-    // It fails only when the connection has already ended.
-    let _ = client.try_disconnect();
 }
 
 pub(super) fn check_granted(answer: &SubAck) -> Result<()> {

@@ -133,6 +133,14 @@ impl Device {
         until(true, async || settled(&muster).await > before).await;
     }
 
+    /// Answers a command, and returns when Muster has the answer.
+    pub async fn reply(&mut self, payload: Json) {
+        assert!(self.publish("cmd/reply", payload).await, "no PUBACK");
+        if self.muster.is_some() {
+            self.report(json!({"records": []})).await;
+        }
+    }
+
     /// Reports, and returns what comes on `data/reply`.
     pub async fn ask(&mut self, payload: impl ToString) -> Json {
         self.report(payload).await;

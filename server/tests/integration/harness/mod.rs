@@ -138,7 +138,9 @@ impl TestApp {
             Some(url) => url::Url::parse(url).unwrap().socket_addrs(|| None).unwrap()[0],
             None => server.mqtt[0].1,
         };
-        api.until_ready().await;
+        if options.broker_url.is_some() {
+            api.until_ready().await;
+        }
         Self { server, clock, api, options, folder, mqtt, stack: None }
     }
 

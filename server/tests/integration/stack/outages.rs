@@ -301,6 +301,8 @@ async fn reports_wait_in_the_broker_while_muster_is_stopped_even_if_the_broker_r
         until(json!(EACH), async || api.shadow(&device).await["reported"]["count"].clone()).await;
     }
     until(json!(0), async || plant.muster.api.system().await["brokerDropped"].clone()).await;
+    // None came twice, which history would not show.
+    assert_eq!(plant.muster.api.metric("muster_messages_total").await, 120_000);
     plant.assert_equal_to_lists((0..DEVICES).map(|_| tokio::spawn(async { EACH })).collect()).await;
 }
 

@@ -1,0 +1,108 @@
+//! A fresh Muster with the plan's devices registered.
+
+use std::{process::Command, time::Instant};
+
+use anyhow::{Context, Result, ensure};
+use muster_testbed::free_port;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{
+    Plan,
+    load::{Login, PRODUCT},
+    process::{Server, wait_for},
+};
+
+pub struct Muster {
+    pub server: Server,
+    pub logins: Vec<Login>,
+    agent: ureq::Agent,
+    origin: String,
+    authorization: String,
+    _folder: TempDir,
+}
+
+impl Muster {
+    pub fn start(plan: &Plan, variables: &[(&str, &str)]) -> Result<Self> {
+        let (folder, http) = (tempfile::tempdir_in(&plan.folder)?, free_port());
+        let command = |arguments: &[&str]| {
+            let mut command = Command::new(&plan.muster);
+            command
+                .args(arguments)
+                .env_clear()
+                .env("MUSTER_DATA", folder.path())
+                .envs(variables.iter().copied());
+            command
+        };
+        let key = command(&["key", "create", "--name", "bench", "--role", "admin"]).output()?;
+        let mut muster = Self {
+            server: Server::start(
+                &mut command(&["serve", "--log-level", "warn", "--http", &http.to_string()]),
+                http,
+            )?,
+            logins: Vec::new(),
+            agent: ureq::Agent::config_builder().proxy(None).build().into(),
+            origin: format!("http://127.0.0.1:{http}"),
+            authorization: format!("Bearer {}", String::from_utf8(key.stdout)?.trim()),
+            _folder: folder,
+        };
+        wait_for("Muster", || Ok(muster.get("/readyz").is_ok()))?;
+        let reading = json!({"type": "float", "min": -40, "max": 125});
+        muster.post(
+            "/products",
+            json!({"key": PRODUCT, "properties": {"temperature": reading, "humidity": reading}}),
+        )?;
+        muster.logins = plan.names().map(|name| muster.add_device(name)).collect::<Result<_>>()?;
+        Ok(muster)
+    }
+
+    /// Returns the rate up to when history had every report, after checking device by device that it has.
+    pub fn rate_since(&self, started: Instant, plan: &Plan) -> Result<f64> {
+        wait_for("history", || {
+            let metrics = self.get("/metrics")?;
+            let figure = |name: &str| {
+                metrics.lines().find_map(|line| line.strip_prefix(name)?.trim().parse::<u64>().ok())
+            };
+            let position = figure("muster_journal_position").unwrap_or(0);
+            ensure!(position <= plan.total_reports(), "some reports came twice");
+            Ok(position == plan.total_reports() && figure("muster_history_lag_entries") == Some(0))
+        })?;
+        let rate = plan.rate_since(started);
+        for Login { name, .. } in &self.logins {
+            let page: Value = serde_json::from_str(&self.get(&format!(
+                "/api/v1/products/{PRODUCT}/devices/{name}/history?property=temperature"
+            ))?)?;
+            let found = page["points"].as_array().map_or(0, Vec::len);
+            ensure!(
+                found == usize::from(plan.reports),
+                "{name} has {found} of its {} reports in history",
+                plan.reports
+            );
+        }
+        Ok(rate)
+    }
+
+    fn add_device(&self, name: String) -> Result<Login> {
+        let issued = self.post(&format!("/products/{PRODUCT}/devices"), json!({"name": name}))?;
+        Ok(Login {
+            name,
+            password: issued["password"].as_str().context("no password was issued")?.into(),
+        })
+    }
+
+    fn get(&self, path: &str) -> Result<String> {
+        let request = self
+            .agent
+            .get(format!("{}{path}", self.origin))
+            .header("authorization", &self.authorization);
+        Ok(request.call()?.body_mut().read_to_string()?)
+    }
+
+    fn post(&self, path: &str, body: Value) -> Result<Value> {
+        let request = self
+            .agent
+            .post(format!("{}/api/v1{path}", self.origin))
+            .header("authorization", &self.authorization);
+        Ok(request.send_json(body)?.body_mut().read_json()?)
+    }
+}

@@ -1,0 +1,67 @@
+//! A server under test, and what Linux says of it.
+
+use std::{
+    fs,
+    net::{Ipv4Addr, TcpStream},
+    process::{Child, Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+
+const PATIENCE: Duration = Duration::from_secs(300);
+
+pub struct Server(Child);
+
+impl Server {
+    pub fn start(command: &mut Command, port: u16) -> Result<Self> {
+        let server = Self::spawn(command)?;
+        wait_for("the server", || Ok(TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok()))?;
+        Ok(server)
+    }
+
+    pub fn spawn(command: &mut Command) -> Result<Self> {
+        Ok(Self(
+            command
+                .stdout(Stdio::null())
+                .spawn()
+                .with_context(|| format!("cannot run {}", command.get_program().display()))?,
+        ))
+    }
+
+    pub fn has_ended(&mut self) -> Result<bool> {
+        Ok(self.0.try_wait()?.is_some())
+    }
+
+    pub fn peak_mib(&self) -> Result<u64> {
+        Ok(self.figure("status", "VmHWM:")?.div_ceil(1_024))
+    }
+
+    pub fn bytes_written(&self) -> Result<u64> {
+        self.figure("io", "write_bytes:")
+    }
+
+    fn figure(&self, file: &str, label: &str) -> Result<u64> {
+        let text = fs::read_to_string(format!("/proc/{}/{file}", self.0.id()))
+            .context("figures are read from Linux's /proc")?;
+        let figure = text
+            .lines()
+            .find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse().ok());
+        figure.with_context(|| format!("/proc has no {label}"))
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+pub fn wait_for(what: &str, mut is_ready: impl FnMut() -> Result<bool>) -> Result<()> {
+    let started = Instant::now();
+    while !is_ready()? {
+        ensure!(started.elapsed() < PATIENCE, "{what} was not ready in {PATIENCE:?}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    Ok(())
+}

@@ -83,11 +83,11 @@ fn tiles(system: System) -> AnyView {
         tiles.push(tile(
             "Set aside",
             format::count(system.set_aside),
-            "refused by InfluxDB".into(),
+            "points refused".into(),
         ));
     }
     if let Some(dropped) = system.broker_dropped {
-        tiles.push(tile("Dropped by broker", format::count(dropped), "since it started".into()));
+        tiles.push(tile("Dropped", format::count(dropped), "by the broker".into()));
     }
     tiles.into_any()
 }

@@ -1,6 +1,7 @@
 //! Runs Muster and Mosquitto in turn on the same load, all on loopback.
 
 mod embedded;
+mod gateway;
 mod load;
 mod muster;
 mod process;
@@ -22,12 +23,15 @@ pub struct Plan {
     /// Where data goes. It must be on a disk, since an fsync to memory is free
     #[arg(long, default_value = "/var/tmp")]
     folder: PathBuf,
-    /// Only Muster by itself
-    #[arg(long, conflicts_with = "stack")]
+    /// Muster by itself. With none of these three, all are run
+    #[arg(long)]
     embedded: bool,
-    /// Only Muster on the production stack
+    /// Muster on the production stack
     #[arg(long)]
     stack: bool,
+    /// The gateway's drain
+    #[arg(long)]
+    gateway: bool,
     #[arg(long, default_value_t = 5_000, value_parser = clap::value_parser!(u32).range(1..=18_000))]
     connections: u32,
     /// How many reports each connection sends
@@ -79,11 +83,15 @@ fn main() -> Result<()> {
         "{} connections, {} QoS 1 reports each, one in flight on each",
         plan.connections, plan.reports
     );
-    if !plan.stack {
+    let all = !(plan.embedded || plan.stack || plan.gateway);
+    if all || plan.embedded {
         embedded::compare(&plan)?;
     }
-    if !plan.embedded {
+    if all || plan.stack {
         stack::compare(&plan)?;
+    }
+    if all || plan.gateway {
+        gateway::compare(&plan)?;
     }
     Ok(())
 }

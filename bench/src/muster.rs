@@ -24,6 +24,15 @@ pub struct Muster {
 
 impl Muster {
     pub fn start(plan: &Plan, variables: &[(&str, &str)]) -> Result<Self> {
+        let mut muster = Self::start_empty(plan, variables)?;
+        muster.logins = plan
+            .names()
+            .map(|name| muster.add_device(json!({"name": name})))
+            .collect::<Result<_>>()?;
+        Ok(muster)
+    }
+
+    pub fn start_empty(plan: &Plan, variables: &[(&str, &str)]) -> Result<Self> {
         let (folder, http) = (tempfile::tempdir_in(&plan.folder)?, free_port());
         let command = |arguments: &[&str]| {
             let mut command = Command::new(&plan.muster);
@@ -35,7 +44,7 @@ impl Muster {
             command
         };
         let key = command(&["key", "create", "--name", "bench", "--role", "admin"]).output()?;
-        let mut muster = Self {
+        let muster = Self {
             server: Server::start(
                 &mut command(&["serve", "--log-level", "warn", "--http", &http.to_string()]),
                 http,
@@ -50,22 +59,18 @@ impl Muster {
         let reading = json!({"type": "float", "min": -40, "max": 125});
         muster.post(
             "/products",
-            json!({"key": PRODUCT, "properties": {"temperature": reading, "humidity": reading}}),
+            json!({"key": PRODUCT, "properties": {"temperature": reading, "humidity": reading, "note": {"type": "string"}}}),
         )?;
-        muster.logins = plan.names().map(|name| muster.add_device(name)).collect::<Result<_>>()?;
+
         Ok(muster)
     }
 
     /// Returns the rate up to when history had every report, after checking device by device that it has.
     pub fn rate_since(&self, started: Instant, plan: &Plan) -> Result<f64> {
         wait_for("history", || {
-            let metrics = self.get("/metrics")?;
-            let figure = |name: &str| {
-                metrics.lines().find_map(|line| line.strip_prefix(name)?.trim().parse::<u64>().ok())
-            };
-            let position = figure("muster_journal_position").unwrap_or(0);
+            let position = self.metric("muster_journal_position")?;
             ensure!(position <= plan.total_reports(), "some reports came twice");
-            Ok(position == plan.total_reports() && figure("muster_history_lag_entries") == Some(0))
+            Ok(position == plan.total_reports() && self.metric("muster_history_lag_entries")? == 0)
         })?;
         let rate = plan.rate_since(started);
         for Login { name, .. } in &self.logins {
@@ -82,10 +87,18 @@ impl Muster {
         Ok(rate)
     }
 
-    fn add_device(&self, name: String) -> Result<Login> {
-        let issued = self.post(&format!("/products/{PRODUCT}/devices"), json!({"name": name}))?;
+    pub fn metric(&self, name: &str) -> Result<u64> {
+        let found = self
+            .get("/metrics")?
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.trim().parse().ok());
+        found.with_context(|| format!("there is no metric {name}"))
+    }
+
+    pub fn add_device(&self, device: Value) -> Result<Login> {
+        let issued = self.post(&format!("/products/{PRODUCT}/devices"), device)?;
         Ok(Login {
-            name,
+            name: issued["name"].as_str().context("no name was given")?.into(),
             password: issued["password"].as_str().context("no password was issued")?.into(),
         })
     }

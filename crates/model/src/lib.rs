@@ -1,6 +1,7 @@
 //! What Muster's data means, with no I/O: shared by the server, the web app and device-side tools.
 
 pub mod ack;
+pub mod capacity;
 pub mod command;
 mod content_hash;
 pub mod fleet;
@@ -12,6 +13,7 @@ mod names;
 mod page;
 pub mod people;
 mod problem;
+pub mod queue;
 mod ranges;
 pub mod record;
 pub mod shadow;

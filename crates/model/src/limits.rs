@@ -18,6 +18,8 @@ pub const PROPERTIES_PER_PRODUCT: usize = 500;
 
 /// The largest integer that JavaScript reads exactly.
 pub const HIGHEST_SEQ: u64 = (1 << 53) - 1;
+/// Generations in a gateway's account of its queue.
+pub const QUEUE_LIST: usize = 1_000;
 pub const RANGES_PER_STREAM: usize = 20_000;
 
 /// 2000-01-01T00:00:00Z. Clocks that were never set read earlier.

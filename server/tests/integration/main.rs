@@ -7,6 +7,7 @@ mod connections;
 mod durability;
 mod field_cases;
 mod fleet;
+mod gateway;
 mod harness;
 mod history;
 mod ingest;

@@ -80,11 +80,7 @@ fn tiles(system: System) -> AnyView {
             .iter()
             .any(|service| service.part == Part::History && service.address.is_some())
     {
-        tiles.push(tile(
-            "Set aside",
-            format::count(system.set_aside),
-            "points refused".into(),
-        ));
+        tiles.push(tile("Set aside", format::count(system.set_aside), "points refused".into()));
     }
     if let Some(dropped) = system.broker_dropped {
         tiles.push(tile("Dropped", format::count(dropped), "by the broker".into()));

@@ -1,0 +1,8 @@
+//! The real `muster-gateway` behind a proxy that can fail, checked against the test's own register.
+
+mod disk;
+mod link;
+mod overflow;
+mod proxy;
+mod site;
+mod sources;

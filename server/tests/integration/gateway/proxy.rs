@@ -1,0 +1,71 @@
+use std::net::SocketAddr;
+
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{
+        TcpListener, TcpStream,
+        tcp::{OwnedReadHalf, OwnedWriteHalf},
+    },
+    sync::watch,
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Link {
+    Up,
+    /// Connections are closed.
+    Down,
+    /// They stay open, and nothing gets through.
+    BlackHole,
+    /// Nothing gets back from the server.
+    Deaf,
+}
+
+pub struct Proxy {
+    pub address: SocketAddr,
+    link: watch::Sender<Link>,
+}
+
+impl Proxy {
+    pub async fn to(server: SocketAddr, link: Link) -> Self {
+        let (listener, (link, state)) =
+            (TcpListener::bind("127.0.0.1:0").await.unwrap(), watch::channel(link));
+        let address = listener.local_addr().unwrap();
+        tokio::spawn(async move {
+            while let Ok((client, _)) = listener.accept().await {
+                tokio::spawn(carry(client, server, state.clone()));
+            }
+        });
+        Self { address, link }
+    }
+
+    pub fn set(&self, link: Link) {
+        self.link.send_replace(link);
+    }
+}
+
+async fn carry(client: TcpStream, server: SocketAddr, state: watch::Receiver<Link>) -> Option<()> {
+    (*state.borrow() != Link::Down).then_some(())?;
+    let server = TcpStream::connect(server).await.ok()?;
+    client.set_nodelay(true).and(server.set_nodelay(true)).ok()?;
+    let ((from_client, to_client), (from_server, to_server), mut watched) =
+        (client.into_split(), server.into_split(), state.clone());
+    tokio::select! {
+        ended = copy(from_client, to_server, || *state.borrow() != Link::BlackHole) => ended,
+        ended = copy(from_server, to_client, || *state.borrow() == Link::Up) => ended,
+        _ = watched.wait_for(|link| *link == Link::Down) => None,
+    }
+}
+
+async fn copy(
+    mut from: OwnedReadHalf,
+    mut to: OwnedWriteHalf,
+    passes: impl Fn() -> bool,
+) -> Option<()> {
+    let mut buffer = vec![0; 1 << 16];
+    loop {
+        let length = from.read(&mut buffer).await.ok().filter(|length| *length > 0)?;
+        if passes() {
+            to.write_all(&buffer[..length]).await.ok()?;
+        }
+    }
+}

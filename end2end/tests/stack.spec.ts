@@ -14,8 +14,13 @@ test("the System page shows each service, and a refused point until it is tried 
   }
   await expect(page.getByText("In step with the devices here")).toBeVisible();
 
+  const lamp = await addLamp(server);
+  await lamp.report({ level: 1 });
+  const written = async () => (await fetch(`${influx.origin}/query?db=muster&q=SHOW+MEASUREMENTS`, { headers })).text();
+  await expect.poll(written).toContain("lamp");
+  expect(await tell("query?db=muster&q=DROP+MEASUREMENT+lamp")).toBe(true);
   expect(await tell("write?db=muster", 'lamp level="by another program"')).toBe(true);
-  await (await addLamp(server)).report({ level: 40 });
+  await lamp.report({ level: 40 });
   await expect(page.getByRole("row").filter({ hasText: "d1" })).toContainText("field type conflict");
   await press(page, "Try again");
   await expect(page.getByText("0 stored, 1 refused again")).toBeVisible();

@@ -41,8 +41,8 @@ pub struct Offer {
     pub revision: u64,
     /// Sends it even if the connection has had this revision.
     pub again: bool,
-    /// A later message may replace it, so it must not wait anywhere for a device that is away.
-    pub is_replaceable: bool,
+    /// It or its successor is sent when the device returns, so it must not also wait in a broker.
+    pub will_be_repeated: bool,
     pub payload: Bytes,
     pub expires_in_ms: Option<i64>,
     pub receipt: Receipt,

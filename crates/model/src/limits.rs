@@ -38,7 +38,7 @@ pub const OPEN_CALLS_PER_DEVICE: i64 = 100;
 
 pub const INBOX_DEVICES: usize = 1_000;
 pub const INBOX_SAMPLE_BYTES: usize = 4 * 1024;
-pub const POINTS_SET_ASIDE: u64 = 100_000;
+pub const POINTS_SET_ASIDE: u64 = 1_000_000;
 
 pub const LIST_PAGE: usize = 1_000;
 pub const HISTORY_PAGE: usize = 100_000;

@@ -28,8 +28,19 @@ pub struct Found {
     pub influx_fault: Option<String>,
     /// Saving can fail while the store answers.
     pub history_fault: Option<String>,
+    pub history_intake_fault: Option<String>,
     pub set_aside: u64,
     pub accounts_waiting: u64,
+}
+
+impl Found {
+    pub fn why_history_waits(&self) -> Option<String> {
+        self.influx_fault
+            .as_ref()
+            .or(self.history_fault.as_ref())
+            .or(self.history_intake_fault.as_ref())
+            .cloned()
+    }
 }
 
 impl Health {
@@ -128,6 +139,7 @@ impl Platform {
             address,
             fault,
         };
+        let history_fault = found.why_history_waits();
         let broker = match self.broker.bridge() {
             Some(bridge) => {
                 let status = bridge.status().borrow().clone();
@@ -155,7 +167,7 @@ impl Platform {
             ),
             None => service(Part::Shadows, "Memory", None, None),
         };
-        let history_fault = found.influx_fault.or(found.history_fault);
+
         let history = match &self.history {
             History::Influx(influx) => service(
                 Part::History,

@@ -3,7 +3,7 @@
 
 use muster_model::DeviceAddress;
 
-use crate::{Db, Result, Tx};
+use crate::{Db, Result, Tx, sql::write_rows};
 
 #[derive(sqlx::FromRow)]
 pub struct AccountChange {
@@ -12,21 +12,33 @@ pub struct AccountChange {
     pub address: DeviceAddress,
 }
 
-/// Returns the change's id. Ids rise in the order of commits.
-pub async fn note(tx: &mut Tx, address: &DeviceAddress) -> Result<i64> {
-    sql!("INSERT INTO account_changes (login) VALUES ($1) RETURNING id", address.to_string())
-        .number(tx)
-        .await
+/// Returns the change's id.
+pub async fn note(tx: &mut Tx, address: &DeviceAddress, revokes: bool) -> Result<i64> {
+    sql!(
+        "INSERT INTO account_changes (login, revokes) VALUES ($1, $2) RETURNING id",
+        address.to_string(),
+        revokes
+    )
+    .number(tx)
+    .await
 }
 
-pub async fn oldest(db: &Db, limit: usize) -> Result<Vec<AccountChange>> {
-    sql!("SELECT * FROM account_changes ORDER BY id LIMIT $1", limit).all(db).await
+/// Those that revoke come first. Order is otherwise free, since a change only names what to look up.
+pub async fn next(db: &Db, limit: usize) -> Result<Vec<AccountChange>> {
+    sql!("SELECT * FROM account_changes ORDER BY revokes DESC, id LIMIT $1", limit).all(db).await
+}
+
+pub async fn is_waiting(db: &Db, id: i64) -> Result<bool> {
+    Ok(sql!("SELECT count(*) FROM account_changes WHERE id = $1", id).number(db).await? > 0)
 }
 
 pub async fn count(db: &Db) -> Result<i64> {
     sql!("SELECT count(*) FROM account_changes").number(db).await
 }
 
-pub async fn clear_through(db: &Db, id: i64) -> Result<()> {
-    sql!("DELETE FROM account_changes WHERE id <= $1", id).run(db).await.map(drop)
+pub async fn clear(db: &Db, changes: &[AccountChange]) -> Result<()> {
+    let mut tx = db.begin().await?;
+    let ids = changes.iter().map(|change| arguments![change.id]).collect();
+    write_rows(&mut tx, "DELETE FROM account_changes WHERE id IN (VALUES {rows})", ids).await?;
+    tx.commit().await
 }

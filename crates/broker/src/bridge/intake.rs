@@ -18,7 +18,7 @@ use tokio::sync::{Mutex, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Accounts, Backend, Bridge, Chain, Commit, connect::Connection, count_and_warn, events,
+    Accounts, Backend, Bridge, Chain, Commit, Status, connect::Connection, count_and_warn, events,
 };
 
 /// How many messages may wait for their commit, and so the most that one commit can take.
@@ -45,19 +45,18 @@ impl Bridge {
         let is_mosquitto = matches!(self.settings.accounts, Accounts::Mosquitto)
             || version.as_ref().is_some_and(|name| name.starts_with("Mosquitto"));
         let announce = || {
-            self.status.send_if_modified(|status| {
-                let is_news = status.fault.take().is_some();
-                if is_news {
-                    tracing::info!(broker = self.settings.address(), "connected to the broker");
-                    (status.session, status.version) = (status.session + 1, version.clone());
-                }
-                is_news
+            tracing::info!(broker = self.settings.address(), "taking messages from the broker");
+            self.status.send_modify(|status| {
+                *status =
+                    Status { fault: None, version: version.clone(), session: status.session + 1 }
             });
         };
         while !self.stopping.is_cancelled() {
             if backend.is_accepting() {
                 let mut connection = self.subscribe(is_mosquitto).await?;
                 self.read(&mut connection, backend, announce).await?;
+                // Mosquitto keeps its news of connections for only 20 s.
+                self.links.clear();
             }
             self.stopping.run_until_cancelled(tokio::time::sleep(RETRY_AFTER)).await;
         }

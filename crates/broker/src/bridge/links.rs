@@ -94,8 +94,11 @@ impl Links {
     }
 
     /// True if what is outstanding should be offered again.
-    pub(super) fn heard(&self, device: DeviceId, is_back: bool) -> bool {
+    pub(super) fn heard(&self, device: DeviceId, is_back: bool, is_listening: bool) -> bool {
         self.change(device, |link| {
+            // The news of its subscription was lost.
+            let is_back = is_back
+                | (is_listening && link.subscribed.take_if(|subscribed| !*subscribed).is_some());
             if link.connected == Some(false) {
                 (link.connected, link.subscribed) = (None, None);
             }
@@ -114,7 +117,7 @@ impl Links {
             if link.connected == Some(false) {
                 return None;
             }
-            // A device that asks has a subscription, even if the news of it was lost.
+
             if !offer.again
                 && (link.subscribed == Some(false)
                     || link.offered.get(&offer.slot).is_some_and(|had| *had >= offer.revision))

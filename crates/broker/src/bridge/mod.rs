@@ -191,8 +191,8 @@ impl Bridge {
     }
 
     /// A message from the device has come. True if what is outstanding should be offered again.
-    pub fn heard(&self, device: DeviceId, is_back: bool) -> bool {
-        self.links.heard(device, is_back)
+    pub fn heard(&self, device: DeviceId, is_back: bool, is_listening: bool) -> bool {
+        self.links.heard(device, is_back, is_listening)
     }
 
     pub(crate) fn reply(&self, login: &Login, payload: Bytes) {
@@ -201,8 +201,8 @@ impl Bridge {
 
     pub(crate) fn offer(&self, login: &Login, offer: &Offer) {
         let Some(is_heard) = self.links.take_turn(login.device, offer) else { return };
-        // A broker keeps QoS 1 for a device that is away, and would replay every desired set that was since replaced.
-        let qos = if offer.is_replaceable { QoS::AtMostOnce } else { QoS::AtLeastOnce };
+        // A broker keeps QoS 1 for a device that is away.
+        let qos = if offer.will_be_repeated { QoS::AtMostOnce } else { QoS::AtLeastOnce };
         // Only with QoS 1 does the broker say whether anyone is subscribed.
         let receipt = (is_heard || qos == QoS::AtLeastOnce).then(|| offer.receipt.clone());
         if !self.send(

@@ -178,10 +178,11 @@ impl Platform {
         };
         let payload = serde_json::json!(message).to_string().into();
         let receipt = Receipt { device: device.id(), commands };
-        let is_replaceable = message.request.desired.is_some();
+        let will_be_repeated =
+            message.request.desired.is_some() || !self.presence.of(recipient.device).0;
         self.broker.offer(
             recipient,
-            &Offer { slot, revision, again, is_replaceable, payload, expires_in_ms, receipt },
+            &Offer { slot, revision, again, will_be_repeated, payload, expires_in_ms, receipt },
         );
     }
 

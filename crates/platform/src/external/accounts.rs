@@ -19,8 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 #[derive(Default)]
 pub struct Accounts {
     noted: Notify,
-    /// The id of the last change that the broker has.
-    applied: watch::Sender<i64>,
+    applied: watch::Sender<()>,
     pub progress: Mutex<AccountProgress>,
 }
 
@@ -56,7 +55,7 @@ impl Platform {
         match (self.account_keeper(), access) {
             (Some(bridge::Accounts::Mosquitto), _)
             | (Some(bridge::Accounts::Emqx(_)), Access::Revoked) => {
-                Ok(Some(account_changes::note(tx, address).await?))
+                Ok(Some(account_changes::note(tx, address, access == Access::Revoked).await?))
             }
             _ => Ok(None),
         }
@@ -68,8 +67,12 @@ impl Platform {
         self.accounts.noted.notify_one();
         if self.accounts.progress.lock().fault.is_none() {
             let mut applied = self.accounts.applied.subscribe();
-            let _ = tokio::time::timeout(PATIENCE, applied.wait_for(|applied| *applied >= change))
-                .await;
+            let waiting = async {
+                while account_changes::is_waiting(&self.db, change).await.unwrap_or(false)
+                    && applied.changed().await.is_ok()
+                {}
+            };
+            let _ = tokio::time::timeout(PATIENCE, waiting).await;
         }
     }
 
@@ -111,31 +114,31 @@ impl Platform {
         }
         let must_compare = has_list && session != *compared_session;
         self.accounts.progress.lock().compared = !must_compare;
-        let changes = account_changes::oldest(&self.db, BATCH).await?;
-        let Some(last) = changes.last().map(|change| change.id) else {
+        let changes = account_changes::next(&self.db, BATCH).await?;
+        if changes.is_empty() {
             if must_compare {
                 self.note_drift(bridge).await?;
                 *compared_session = session;
                 self.live.touch([]);
             }
             return Ok(must_compare);
-        };
+        }
         if was_idle {
             self.accounts.progress.lock().done = 0;
         }
         let mut accounts = Vec::new();
-        for change in changes {
+        for change in &changes {
             let row =
                 devices::by_address(&self.db, &change.address).await?.filter(|row| !row.disabled);
             accounts.push(Account {
-                address: change.address,
+                address: change.address.clone(),
                 credential: row.and_then(|row| credential(&row.secret)),
             });
         }
         bridge.apply_accounts(&accounts).await.map_err(from_broker)?;
-        account_changes::clear_through(&self.db, last).await?;
+        account_changes::clear(&self.db, &changes).await?;
         self.accounts.progress.lock().done += accounts.len() as u64;
-        self.accounts.applied.send_replace(last);
+        self.accounts.applied.send_replace(());
         self.live.touch([]);
         Ok(true)
     }
@@ -149,13 +152,12 @@ impl Platform {
                 if on_broker.remove(&address).flatten()
                     != credential(&row.secret).map(|credential| credential.fingerprint)
                 {
-                    drifted.push(address);
+                    drifted.push((address, false));
                 }
             }
             last = newest.id;
         }
-        // Those that should not be there go first.
-        let drifted: Vec<_> = on_broker.into_keys().chain(drifted).collect();
+        drifted.extend(on_broker.into_keys().map(|address| (address, true)));
         if !drifted.is_empty() {
             tracing::info!(
                 accounts = drifted.len(),
@@ -164,8 +166,8 @@ impl Platform {
         }
         for step in drifted.chunks(500) {
             let mut tx = self.db.begin().await?;
-            for address in step {
-                account_changes::note(&mut tx, address).await?;
+            for (address, revokes) in step {
+                account_changes::note(&mut tx, address, *revokes).await?;
             }
             tx.commit().await?;
         }

@@ -51,8 +51,13 @@ impl Bridged {
         // A broker need not tell of connections, so these are the signs that a device can hear again.
         let is_back = platform.mark_heard(&device, received_ms)
             || channel == Uplink::Online && !platform.broker.vouches_for(device.id());
-        if platform.broker.bridge().is_some_and(|bridge| bridge.heard(device.id(), is_back))
-            || channel == Uplink::CommandGet
+        if platform.broker.bridge().is_some_and(|bridge| {
+            bridge.heard(
+                device.id(),
+                is_back,
+                matches!(channel, Uplink::Online | Uplink::CommandGet),
+            )
+        }) || channel == Uplink::CommandGet
         {
             platform.returns.add(device.id(), channel == Uplink::CommandGet);
         }

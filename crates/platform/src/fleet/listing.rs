@@ -71,7 +71,7 @@ impl Platform {
             )
             .await?,
             fault: self.fault(),
-            history_fault: found.influx_fault.or(found.history_fault),
+            history_fault: found.why_history_waits(),
         })
     }
 

@@ -6,7 +6,7 @@ use std::{
 use muster_store::{history::History, journal::Block};
 
 use super::POLL_EVERY;
-use crate::{Platform, Result, upkeep::log_failure};
+use crate::{Platform, Result};
 
 const FLUSH_AT_BYTES: usize = 8 << 20;
 /// While flushes fail, records wait in the journal and not in memory.
@@ -28,7 +28,12 @@ impl Platform {
                 }
                 Ok(())
             };
-            if log_failure("updating history", step.await) {
+            // InfluxDB is asked about each new property, and may be slow to fail.
+            if self.stopping.run_until_cancelled(step).await.is_some_and(|outcome| {
+                self.note_outcome("updating history", outcome, |found| {
+                    &mut found.history_intake_fault
+                })
+            }) {
                 self.pause(POLL_EVERY).await;
             }
             if self.history_needs_flush() || !self.has_local_history() {

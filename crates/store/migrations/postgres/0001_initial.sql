@@ -249,6 +249,7 @@ CREATE TABLE sightings (
 
 -- Logins that an external broker has still to be told about.
 CREATE TABLE account_changes (
-    id    BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    login TEXT COLLATE "C" NOT NULL
+    id      BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    login   TEXT COLLATE "C" NOT NULL,
+    revokes BOOLEAN NOT NULL
 );

@@ -37,6 +37,7 @@ CREATE TABLE sightings (
 
 -- Logins that an external broker has still to be told about.
 CREATE TABLE account_changes (
-    id    INTEGER PRIMARY KEY AUTOINCREMENT,
-    login TEXT NOT NULL
+    id      INTEGER PRIMARY KEY AUTOINCREMENT,
+    login   TEXT NOT NULL,
+    revokes INTEGER NOT NULL
 ) STRICT;

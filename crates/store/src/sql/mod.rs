@@ -17,8 +17,10 @@ mod argument;
 pub mod postgres;
 mod sqlite;
 mod statement;
+mod writer;
 
 pub(crate) use argument::{Argument, json};
+use futures_util::FutureExt;
 use sqlx::{Pool, Postgres, Sqlite, Transaction};
 pub(crate) use statement::{Sql, delete_in_steps, write_rows};
 
@@ -31,7 +33,7 @@ pub struct Db(Pools);
 #[derive(Clone)]
 enum Pools {
     Sqlite { readers: Pool<Sqlite>, writer: Pool<Sqlite> },
-    Postgres { readers: Pool<Postgres>, writer: Pool<Postgres> },
+    Postgres { readers: Pool<Postgres>, writer: writer::Writer },
 }
 
 /// A write transaction. Dropping it rolls it back.
@@ -39,7 +41,7 @@ pub struct Tx(Open);
 
 enum Open {
     Sqlite(Transaction<'static, Sqlite>),
-    Postgres(Transaction<'static, Postgres>),
+    Postgres(writer::Transaction),
 }
 
 /// Where a statement runs: by itself, or inside a transaction.
@@ -54,9 +56,7 @@ impl Db {
             Pools::Sqlite { writer, .. } => {
                 Open::Sqlite(writer.begin_with("BEGIN IMMEDIATE").await?)
             }
-            Pools::Postgres { writer, .. } => {
-                Open::Postgres(writer.begin_with(postgres::BEGIN).await?)
-            }
+            Pools::Postgres { writer, .. } => Open::Postgres(writer.begin().await?),
         }))
     }
 
@@ -83,7 +83,10 @@ impl Db {
     pub async fn close(&self) {
         match &self.0 {
             Pools::Sqlite { readers, writer } => tokio::join!(readers.close(), writer.close()),
-            Pools::Postgres { readers, writer } => tokio::join!(readers.close(), writer.close()),
+            Pools::Postgres { readers, writer } => {
+                let readers = postgres::within(readers.close().map(Ok)).map(drop);
+                tokio::join!(readers, writer.close())
+            }
         };
     }
 }
@@ -91,10 +94,10 @@ impl Db {
 impl Tx {
     /// Returns once the changes are on disk. After an error they may be there or not.
     pub async fn commit(self) -> Result<()> {
-        Ok(match self.0 {
-            Open::Sqlite(tx) => tx.commit().await,
+        match self.0 {
+            Open::Sqlite(tx) => Ok(tx.commit().await?),
             Open::Postgres(tx) => tx.commit().await,
-        }?)
+        }
     }
 }
 

@@ -1,4 +1,7 @@
-use futures_util::{TryStreamExt, stream::BoxStream};
+use futures_util::{
+    TryStreamExt,
+    stream::{BoxStream, try_unfold},
+};
 use sqlx::{
     AssertSqlSafe, FromRow, Postgres, Sqlite,
     postgres::{PgArguments, PgRow},
@@ -6,7 +9,7 @@ use sqlx::{
     sqlite::{SqliteArguments, SqliteRow},
 };
 
-use super::{Argument, Db, On, Open, Pools, Tx};
+use super::{Argument, Db, On, Open, Pools, Tx, postgres::within};
 use crate::Result;
 
 pub(crate) trait Row:
@@ -76,7 +79,9 @@ impl Sql {
     async fn execute(self, tx: &mut Tx) -> Result<u64> {
         Ok(match &mut tx.0 {
             Open::Sqlite(tx) => self.sqlite().execute(&mut **tx).await?.rows_affected(),
-            Open::Postgres(tx) => self.postgres().execute(&mut **tx).await?.rows_affected(),
+            Open::Postgres(tx) => {
+                within(self.postgres().execute(tx.connection()?)).await?.rows_affected()
+            }
         })
     }
 
@@ -92,10 +97,12 @@ impl Sql {
                 walk(self.sqlite().fetch(readers), visit).await
             }
             On::Db(Db(Pools::Postgres { readers, .. })) => {
-                walk(self.postgres().fetch(readers), visit).await
+                walk(timed(self.postgres().fetch(readers)), visit).await
             }
             On::Tx(Tx(Open::Sqlite(tx))) => walk(self.sqlite().fetch(&mut **tx), visit).await,
-            On::Tx(Tx(Open::Postgres(tx))) => walk(self.postgres().fetch(&mut **tx), visit).await,
+            On::Tx(Tx(Open::Postgres(tx))) => {
+                walk(timed(self.postgres().fetch(tx.connection()?)), visit).await
+            }
         }
     }
 
@@ -124,6 +131,12 @@ impl Sql {
     pub async fn numbers(self, on: impl Into<On<'_>>) -> Result<Vec<i64>> {
         Ok(self.all::<(i64,)>(on).await?.into_iter().map(|(number,)| number).collect())
     }
+}
+
+fn timed(rows: BoxStream<'_, sqlx::Result<PgRow>>) -> BoxStream<'_, sqlx::Result<PgRow>> {
+    Box::pin(try_unfold(rows, |mut rows| async {
+        Ok(within(rows.try_next()).await?.map(|row| (row, rows)))
+    }))
 }
 
 async fn walk<R: sqlx::Row, T: for<'r> FromRow<'r, R>>(

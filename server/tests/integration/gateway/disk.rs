@@ -8,7 +8,7 @@ use std::{
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
-use super::{proxy::Link, site::*};
+use super::site::*;
 use crate::harness::*;
 
 async fn after_kills_at_random_moments_each_accepted_identity_is_committed(on: On) {

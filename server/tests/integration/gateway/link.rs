@@ -2,7 +2,7 @@
 
 use muster_model::time::HOUR_MS;
 
-use super::{proxy::Link, site::*};
+use super::site::*;
 use crate::harness::*;
 
 async fn eight_hours_offline_fit_the_quota_and_arrive_once(on: On) {

@@ -3,6 +3,5 @@
 mod disk;
 mod link;
 mod overflow;
-mod proxy;
 mod site;
 mod sources;

@@ -10,7 +10,6 @@ use muster_testbed::free_port;
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use super::proxy::{Link, Proxy};
 use crate::harness::*;
 
 pub const A: &str = "/products/thermo/devices/a";

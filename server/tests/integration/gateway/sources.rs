@@ -9,7 +9,7 @@ use tokio::{
     process::Command,
 };
 
-use super::{proxy::Link, site::*};
+use super::site::*;
 use crate::harness::*;
 
 #[tokio::test]

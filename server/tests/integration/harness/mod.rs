@@ -4,6 +4,7 @@ mod api;
 mod browser;
 mod device;
 mod process;
+mod proxy;
 
 use std::{fmt::Debug, net::SocketAddr, time::Duration};
 
@@ -15,6 +16,7 @@ use muster_model::people::{NewApiKey, Role};
 use muster_platform::{Actor, Clock};
 pub use muster_testbed::{Service, Stack};
 pub use process::{Process, muster};
+pub use proxy::{Link, Proxy};
 pub use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 

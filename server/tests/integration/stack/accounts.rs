@@ -30,8 +30,19 @@ async fn two_thousand_devices_are_provisioned_with_progress_and_kept_apart() {
     assert_mentions(&admin.open("/system").await.expect(200), "0 of 2,000 changes made");
 
     app.stack.as_mut().unwrap().mosquitto.start().unwrap();
+    // A revocation does not wait its turn.
+    until(true, async || {
+        app.api.is_up("broker").await && app.api.system().await["accounts"]["done"] != 0
+    })
+    .await;
+    let renewed =
+        app.api.post("/products/thermo/devices/d0/credentials", json!({})).await.expect(200).into();
+    let old = std::mem::replace(&mut logins[0], renewed);
+    until(true, async || Device::connect(app.mqtt, &old).await.is_none()).await;
+    assert_ne!(app.api.system().await["accounts"]["waiting"], 0);
+
     let mut steps = BTreeSet::from([0]);
-    while steps.last() != Some(&2_000) {
+    while steps.last() < Some(&2_000) {
         let before = steps.len();
         until(true, async || {
             steps.insert(app.api.system().await["accounts"]["done"].as_u64().unwrap())

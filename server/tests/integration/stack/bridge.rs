@@ -112,3 +112,16 @@ async fn tls_works_with_the_brokers_authority_and_not_without() {
         .await;
     until(json!([20.0]), async || app.api.values(D1, "temp").await).await;
 }
+#[tokio::test]
+async fn a_call_to_a_device_that_is_away_does_not_also_wait_in_its_stored_session() {
+    let broker = Service::plain_mosquitto("").unwrap();
+    let (app, login) = bridged(&broker, Options::default()).await;
+    let login = Login { keeps_session: true, ..login };
+    assert!(app.try_connect(&login).await.unwrap().subscribe(&login.topic("+/set")).await);
+    app.api.post(&format!("{D1}/commands"), json!({"method": "reboot"})).await.expect(201);
+    let app = app.restart().await;
+    let mut device = app.connect(&login).await;
+    assert_eq!(device.command().await["method"], "reboot");
+    until(json!(["sent"]), async || app.api.statuses(D1).await).await;
+    assert!(device.unread().await.iter().all(|message| message["method"].is_null()));
+}

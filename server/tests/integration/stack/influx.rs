@@ -16,6 +16,11 @@ async fn on_influx(influx: &Service) -> TestApp {
         .0
 }
 
+async fn write_foreign_text(influx: &Service) {
+    let request = client().post(format!("{}/write?db=muster", influx.url));
+    Reply::to(request.body(r#"thermo hum="by another program""#)).await.expect(204);
+}
+
 async fn report(app: &TestApp, properties: Json) {
     app.api.post(&format!("{D1}/reports"), json!({"properties": properties})).await.expect(200);
 }
@@ -56,14 +61,11 @@ async fn a_product_is_a_measurement_and_a_property_a_field_in_a_database_with_mu
 async fn a_refused_point_is_set_aside_blocks_nothing_and_can_be_tried_again() {
     let influx = Service::influx("").unwrap();
     influxql(&influx.url, "CREATE DATABASE muster").await;
-    Reply::to(
-        client()
-            .post(format!("{}/write?db=muster", influx.url))
-            .body(r#"thermo hum="by another program""#),
-    )
-    .await
-    .expect(204);
     let app = on_influx(&influx).await;
+    report(&app, json!({"hum": 1})).await;
+    assert_eq!(app.api.points(D1, "hum").await.len(), 1);
+    influxql(&influx.url, "DROP MEASUREMENT thermo").await;
+    write_foreign_text(&influx).await;
     let record = |count: i64| json!({"properties": if count % 10 == 0 { json!({"count": count, "hum": 40}) } else { json!({"count": count}) }});
     app.api
         .post(&format!("{D1}/reports"), json!({"records": (1..=100).map(record).collect::<Json>()}))
@@ -144,4 +146,26 @@ async fn a_wrong_password_holds_history_back_and_sets_nothing_aside() {
     let app =
         app.restart_after(async |options| options.influx_url = Some(influx.url.clone())).await;
     until(json!([1]), async || app.api.values(D1, "count").await).await;
+}
+#[tokio::test]
+async fn in_someone_elses_database_a_taken_name_is_avoided_and_what_is_too_old_is_set_aside() {
+    let influx = Service::influx("").unwrap();
+    influxql(&influx.url, "CREATE DATABASE muster WITH DURATION 1d").await;
+    write_foreign_text(&influx).await;
+    let app = on_influx(&influx).await;
+    let now = app.now();
+    let record = |place: i64| json!({"timestamp": now - place - place % 2 * 5 * 86_400_000, "properties": {"hum": 40}});
+    app.api
+        .post(
+            &format!("{D1}/reports"),
+            json!({"records": (0..4_000).map(record).collect::<Json>()}),
+        )
+        .await
+        .expect(200);
+    until(0, async || app.api.metric("muster_history_lag_entries").await).await;
+    assert_eq!(
+        (app.api.points(D1, "hum").await.len(), &app.api.system().await["setAside"]),
+        (2_000, &json!(2_000))
+    );
+    assert_mentions(&app.api.list("/system", "set-aside").await[0]["reason"], "retention");
 }

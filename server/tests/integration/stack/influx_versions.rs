@@ -170,6 +170,9 @@ impl StandIn {
             _ if parameters.contains_key("params") || parameters.contains_key("rp") => {
                 self.violation(400, format!("not portable: {parameters:?}"))
             }
+            "SELECT" if self.major == 3 && hours_with_data(statement) > 72 => {
+                self.violation(500, format!("over the file limit: {statement}"))
+            }
             "DELETE" if self.major == 3 => {
                 (200, json!({"results": [{"statement_id": 0, "error": "not implemented: DELETE"}]}))
             }
@@ -182,6 +185,17 @@ impl StandIn {
             _ => self.violation(400, format!("not implemented: {statement}")),
         }
     }
+}
+
+/// As if the database had data for all of the last 7 days.
+fn hours_with_data(statement: &str) -> i64 {
+    let bound_ms = |mark: &str| {
+        statement.split_once(mark).unwrap().1.split(' ').next().unwrap().parse::<i64>().unwrap()
+            / 1_000_000
+    };
+    let now_ms = muster_platform::Clock::default().now_ms();
+    (bound_ms("time < ").min(now_ms) - bound_ms("time >= ").max(now_ms - 7 * 86_400_000))
+        / 3_600_000
 }
 
 async fn serve(
@@ -239,6 +253,16 @@ async fn keeps_the_contract(major: u8) -> Json {
         app.api.values(D1, "count").await
     })
     .await;
+    for days in [5, 3] {
+        let report =
+            json!({"timestamp": app.now() - days * 86_400_000, "properties": {"temp": days}});
+        app.api.post(&format!("{D1}/reports"), report).await.expect(200);
+    }
+    until(json!([5.0, 3.0]), async || app.api.values(D1, "temp&limit=1").await).await;
+    assert_eq!(
+        app.api.values(D1, &format!("temp&every=1d&agg=twa&from={}", app.now() - 60_000)).await[0],
+        3.0
+    );
     assert_mentions(&app.api.list("/system", "set-aside").await[0]["reason"], "over a limit");
     app.api.delete("/system/set-aside").await.expect(204);
     assert_eq!(app.api.system().await["setAside"], 0);

@@ -350,3 +350,23 @@ async fn after_a_failed_commit_reports_with_no_time_are_stored_once_and_in_order
     until((1..=3_000).collect::<Json>(), async || app.api.values(D1, "count").await).await;
     assert!(app.api.metric("muster_messages_unacknowledged_total").await > 0);
 }
+#[tokio::test]
+async fn a_database_that_falls_silent_is_a_fault_and_is_used_again_when_it_is_back() {
+    let postgres = Service::postgres().unwrap();
+    let proxy = Proxy::to(postgres.address, Link::Up).await;
+    let database_url =
+        Some(postgres.url.replace(&postgres.address.to_string(), &proxy.address.to_string()));
+    let (app, _) = TestApp::with_options(muster::Options { database_url, ..Default::default() })
+        .await
+        .furnished(json!({}))
+        .await;
+    let mut device = app.connect(&app.add_device(json!({"name": "d2"})).await).await;
+    proxy.set(Link::Deaf);
+    assert!(!device.publish("data/report", json!({"properties": {"temp": 1}})).await);
+    until(1, async || app.api.metric("muster_messages_unacknowledged_total").await.min(1)).await;
+    // The connections that lost an answer stay open, and would wait for ever.
+    proxy.set(Link::Up);
+    app.api.until_ready().await;
+    app.api.post(&format!("{D1}/reports"), json!({"properties": {"temp": 2}})).await.expect(200);
+    assert_eq!(app.api.values(D1, "temp").await, json!([2.0]));
+}

@@ -5,7 +5,9 @@ use std::{collections::HashMap, sync::Arc};
 
 use muster_model::Value;
 use parking_lot::RwLock;
+use reqwest::Method;
 
+use super::{Client, line};
 use crate::{Db, Result};
 
 /// What InfluxDB or the tags already use.
@@ -35,6 +37,15 @@ pub(super) fn kind_of(value: &Value) -> &'static str {
     }
 }
 
+fn stored_type(value: &Value) -> &'static str {
+    match value {
+        Value::Float(_) => "float",
+        Value::Int(_) => "integer",
+        Value::Bool(_) => "boolean",
+        Value::Text(_) | Value::Json(_) => "string",
+    }
+}
+
 pub(super) fn field_for<'a>(
     fields: &'a ProductFields,
     property: &str,
@@ -61,6 +72,7 @@ impl Fields {
     /// The product's fields, with one for each of `values`. A new one is on record before it is used.
     pub async fn covering(
         &self,
+        client: &Client,
         product_key: &str,
         values: &[(String, Value)],
     ) -> Result<Arc<ProductFields>> {
@@ -68,6 +80,17 @@ impl Fields {
         if values.iter().all(|(property, value)| field_for(&known, property, value).is_some()) {
             return Ok(known);
         }
+        // An earlier installation or another program may have used a name. A missing database has none.
+        let in_use = client
+            .try_query(
+                Method::GET,
+                &format!("SHOW FIELD KEYS FROM \"{}\"", line::measurement(product_key)),
+            )
+            .await?;
+        let in_use = in_use.unwrap_or_default().values;
+        let clashes = |name: &str, value: &Value| {
+            in_use.iter().any(|row| matches!(&row[..], [field, stored] if field == name && stored != stored_type(value)))
+        };
         let mut tx = self.db.begin().await?;
         let mut added = Vec::new();
         for (property, value) in
@@ -81,6 +104,7 @@ impl Fields {
             );
             let taken: Vec<(String, String)> = taken.all(&mut tx).await?;
             let is_plain = taken.is_empty()
+                && !clashes(property, value)
                 && !property.starts_with('_')
                 && !RESERVED.contains(&property.as_str());
             // No property has an @ in its name.

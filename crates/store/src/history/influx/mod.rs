@@ -49,6 +49,8 @@ struct State {
     writing: Option<Arc<Buffer>>,
     written_unsaved: Option<u64>,
     is_set_up: bool,
+    /// Set on 3 Core, which refuses a query that spans more than about three days of data.
+    windows_end_ms: Option<i64>,
 }
 
 #[derive(Default)]
@@ -124,12 +126,14 @@ impl InfluxHistory {
 
     async fn write_gathered(&self, now_ms: i64) -> Result<Option<u64>> {
         if !self.state.lock().is_set_up {
-            self.client.set_up().await?;
+            let is_3 = self.client.set_up().await?.starts_with("3.");
+            self.state.lock().windows_end_ms = is_3.then_some(now_ms);
             self.copy_earlier(now_ms).await?;
             self.state.lock().is_set_up = true;
         }
         let buffer = {
-            let State { filling, writing, .. } = &mut *self.state.lock();
+            let State { filling, writing, windows_end_ms, .. } = &mut *self.state.lock();
+            *windows_end_ms = windows_end_ms.map(|_| now_ms);
             if writing.is_none() && filling.position.is_none() {
                 return Ok(None);
             }
@@ -161,7 +165,8 @@ impl InfluxHistory {
     /// `None` if the device has been deleted, or the record has nothing that history keeps.
     async fn point(&self, device: DeviceId, record: &Record) -> Result<Option<Point>> {
         let Some(address) = self.names.of(device).await? else { return Ok(None) };
-        let fields = self.fields.covering(address.product_key(), &record.values).await?;
+        let fields =
+            self.fields.covering(&self.client, address.product_key(), &record.values).await?;
         let line = line::encode(&address, &self.internal_id(device), record, &fields);
         Ok(line.map(|line| Point { device, time_ns: line::time_ns(record.key()), line }))
     }

@@ -3,6 +3,7 @@ use std::ops::Range;
 use muster_model::{
     DeviceId, Json,
     record::{Identity, Record, TIEBREAKS},
+    time::DAY_MS,
 };
 use reqwest::Method;
 
@@ -14,6 +15,8 @@ use crate::{
 
 /// InfluxDB cannot be asked for a number of bytes, and a text may be 64 KiB.
 const TEXT_ROWS_AT_FIRST: usize = 256;
+
+const WINDOW_MS: usize = 2 * DAY_MS as usize;
 
 /// The columns to ask one device's series for.
 struct Selection {
@@ -95,6 +98,43 @@ impl InfluxHistory {
 
     /// Also says whether the answer ends at a limit: this one, or the server's own.
     async fn select(
+        &self,
+        selection: &Selection,
+        times: Range<i64>,
+        order: &str,
+        limit: usize,
+    ) -> Result<(Vec<Record>, bool)> {
+        let (mut windows, mut records) = (self.windows(times), Vec::new());
+        if order == "DESC" {
+            windows.reverse();
+        }
+        for window in windows {
+            let (found, is_cut) =
+                self.select_in(selection, window, order, limit - records.len()).await?;
+            records.extend(found);
+            if is_cut {
+                return Ok((records, true));
+            }
+        }
+        Ok((records, false))
+    }
+
+    /// The parts of `times` that one query can cover. Only the first and last reach outside retention.
+    fn windows(&self, times: Range<i64>) -> Vec<Range<i64>> {
+        let Some(end_ms) = self.state.lock().windows_end_ms else { return vec![times] };
+        let kept_ms = end_ms - i64::from(self.client.settings.retention_days) * DAY_MS..end_ms;
+        let cuts = (kept_ms.start.max(0)..kept_ms.end)
+            .step_by(WINDOW_MS)
+            .map(|cut_ms| line::time_ns((cut_ms, 0)));
+        let edges: Vec<i64> = [times.start]
+            .into_iter()
+            .chain(cuts.filter(|cut| times.contains(cut)))
+            .chain([times.end])
+            .collect();
+        edges.windows(2).map(|pair| pair[0]..pair[1]).collect()
+    }
+
+    async fn select_in(
         &self,
         selection: &Selection,
         times: Range<i64>,

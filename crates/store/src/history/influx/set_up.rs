@@ -20,7 +20,8 @@ const MARK: &str = "muster";
 const DAY_SECONDS: u32 = 86_400;
 
 impl Client {
-    pub async fn set_up(&self) -> Result<()> {
+    /// Returns the server's version.
+    pub async fn set_up(&self) -> Result<String> {
         let version = self.ping().await?.version;
         let outcome = match version.split('.').next() {
             Some("2") => {
@@ -29,13 +30,13 @@ impl Client {
             Some("3") => self.set_up_on_3().await,
             _ => self.set_up_policy().await,
         };
-        let Err(error) = outcome else { return Ok(()) };
+        let Err(error) = outcome else { return Ok(version) };
         // Someone who may only write and read has no need to set anything up.
         if self.check_access().await.is_err() {
             return Err(error);
         }
         tracing::warn!(reason = %error, "InfluxDB's database is used as it is, and its retention was not checked");
-        Ok(())
+        Ok(version)
     }
 
     /// Reads and writes nothing, in a way that needs the right to do both.

@@ -12,6 +12,9 @@ use crate::{
 const REQUEST_BYTES: usize = 4 << 20;
 const REQUEST_LINES: usize = 20_000;
 
+/// How 1.x and 2.x say that a database of someone else's making keeps less than Muster does.
+const TOO_OLD: &str = "retention policy";
+
 type Refused<'a> = Vec<(&'a Point, String)>;
 
 impl InfluxHistory {
@@ -73,7 +76,19 @@ impl InfluxHistory {
                 refused.extend(clashing.into_iter().map(|point| (point, reason.clone())));
                 requests.extend(Some(request).filter(|rest| !rest.is_empty()));
             } else if let [point] = request[..] {
+                if reason.contains(TOO_OLD) {
+                    let older = requests.iter_mut().flat_map(|rest| {
+                        rest.extract_if(.., |other| other.time_ns <= point.time_ns)
+                    });
+                    refused.extend(older.map(|other| (other, reason.clone())));
+                    requests.retain(|rest| !rest.is_empty());
+                }
                 refused.push((point, reason));
+            } else if reason.contains(TOO_OLD) {
+                // The newer half goes first, so that the first point to stand alone speaks for all before it.
+                request.sort_by_key(|point| point.time_ns);
+                let newer_half = request.split_off(request.len() / 2);
+                requests.extend([request, newer_half]);
             } else {
                 let second_half = request.split_off(request.len() / 2);
                 requests.extend([second_half, request]);

@@ -100,6 +100,7 @@ impl Platform {
         };
         bridge.start(Arc::new(Bridged(self.clone())));
         self.tasks.spawn(self.clone().greet_returns(bridge.clone()));
+        self.tasks.spawn(self.clone().watch_dropped(bridge.clone()));
         if !matches!(bridge.settings().accounts, Accounts::Owner) {
             self.tasks.spawn(self.clone().keep_accounts(bridge.clone()));
         }

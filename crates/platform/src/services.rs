@@ -21,9 +21,11 @@ impl Services {
                 "the data folder has a database of its own, which is neither used nor copied to PostgreSQL"
             );
         }
-        Db::postgres(url, Opener::Server).await.map_err(|cause| {
+        let db = Db::postgres(url, Opener::Server).await.map_err(|cause| {
             muster_model::Problem::unavailable(format!("PostgreSQL at {}: {cause}", shown(url)))
-        })
+        })?;
+        folder.note_postgres()?;
+        Ok(db)
     }
 }
 

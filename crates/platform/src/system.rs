@@ -1,8 +1,8 @@
 //! The state of each service, as a watch in the background last found it.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use muster_broker::bridge::Accounts;
+use muster_broker::bridge::{Accounts, Bridge};
 use muster_model::{
     Page, PageQuery, Problem,
     people::Role,
@@ -16,7 +16,10 @@ use crate::{Actor, Platform, Result, services::shown};
 const LOOK_EVERY: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-pub struct Health(Mutex<Found>);
+pub struct Health {
+    found: Mutex<Found>,
+    failing: Mutex<HashSet<&'static str>>,
+}
 
 #[derive(Clone, Default)]
 pub struct Found {
@@ -45,11 +48,11 @@ impl Found {
 
 impl Health {
     pub fn found(&self) -> Found {
-        self.0.lock().clone()
+        self.found.lock().clone()
     }
 
     pub fn note(&self, change: impl FnOnce(&mut Found)) {
-        change(&mut self.0.lock());
+        change(&mut self.found.lock());
     }
 }
 
@@ -57,7 +60,7 @@ impl Platform {
     /// Why ingest is not acknowledging, if it is not.
     pub fn fault(&self) -> Option<String> {
         self.commit_fault()
-            .or_else(|| self.health.0.lock().database_fault.clone())
+            .or_else(|| self.health.found.lock().database_fault.clone())
             .or_else(|| self.broker.bridge()?.status().borrow().fault.clone())
     }
 
@@ -201,6 +204,33 @@ impl Platform {
         }
     }
 
+    pub(crate) async fn watch_dropped(self: Arc<Self>, bridge: Arc<Bridge>) {
+        let mut known = 0;
+        while self.pause(LOOK_EVERY).await {
+            let dropped = bridge.dropped().unwrap_or(known);
+            if dropped > known {
+                tracing::warn!(
+                    dropped,
+                    "the broker has dropped messages, which may be reports: raise max_queued_messages on Mosquitto, or mqtt.max_mqueue_len on EMQX"
+                );
+            }
+            known = dropped;
+        }
+    }
+
+    /// For work that is tried again by itself: only the first failure in a row is logged. True if it failed.
+    pub(crate) fn log_failure(&self, work: &'static str, outcome: Result<()>) -> bool {
+        let mut failing = self.health.failing.lock();
+        match &outcome {
+            Err(problem) if failing.insert(work) => {
+                tracing::error!(reason = %problem, "{work} failed, and will be tried again")
+            }
+            Ok(()) if failing.remove(work) => tracing::info!("{work} works again"),
+            _ => {}
+        }
+        outcome.is_err()
+    }
+
     /// Logs a fault when it begins, changes and ends, and not at each try. True if there is one.
     pub(crate) fn note_outcome(
         &self,
@@ -209,7 +239,7 @@ impl Platform {
         place: impl FnOnce(&mut Found) -> &mut Option<String>,
     ) -> bool {
         let fault = outcome.err().map(|problem| problem.message);
-        if std::mem::replace(place(&mut self.health.0.lock()), fault.clone()) != fault {
+        if std::mem::replace(place(&mut self.health.found.lock()), fault.clone()) != fault {
             match &fault {
                 Some(reason) => {
                     tracing::error!(reason, "{what} has a fault, and will be tried again")

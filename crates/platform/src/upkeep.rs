@@ -23,16 +23,16 @@ impl Platform {
                 Some(_) => self.presence.restart_timers(self.clock.now_ms()),
                 None => self.mark_silent_offline(),
             }
-            log_failure("expiring commands", self.expire_commands().await);
+            self.log_failure("expiring commands", self.expire_commands().await);
         }
     }
 
     pub(crate) async fn tidy(self: Arc<Self>) {
         let mut round = 0_u64;
         while self.pause(TIDY_EVERY).await {
-            log_failure("saving presence", self.save_presence().await);
+            self.log_failure("saving presence", self.save_presence().await);
             if round.is_multiple_of(TIDIES_PER_PRUNE) {
-                log_failure("pruning", self.prune().await);
+                self.log_failure("pruning", self.prune().await);
             }
             round += 1;
         }
@@ -46,13 +46,4 @@ impl Platform {
         ledger::prune_hashes(&self.db, now_ms - limits::DEDUPE_HORIZON_MS).await?;
         Ok(sign_in::prune(&self.db, now_ms).await?)
     }
-}
-
-/// For work that is tried again by itself. True if it failed.
-pub fn log_failure(work: &str, outcome: Result<()>) -> bool {
-    outcome
-        .inspect_err(
-            |problem| tracing::error!(reason = %problem, "{work} failed, and will be tried again"),
-        )
-        .is_err()
 }

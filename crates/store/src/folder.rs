@@ -9,6 +9,7 @@ use crate::{Db, Error, Result};
 
 /// Rises when an older release could no longer open the folder.
 const FORMAT: u32 = 1;
+const POSTGRES_MARKER: &str = "USES_POSTGRESQL";
 
 pub struct DataFolder {
     path: PathBuf,
@@ -62,7 +63,17 @@ impl DataFolder {
         self.lock.iter().try_for_each(File::unlock).map_err(|cause| self.error(cause))
     }
 
+    /// So that a forgotten `--database-url` cannot start a new, empty installation here.
+    pub fn note_postgres(&self) -> Result<()> {
+        self.private_file(POSTGRES_MARKER).map(drop).map_err(|cause| self.error(cause))
+    }
+
     pub async fn database(&self) -> Result<Db> {
+        if self.has(POSTGRES_MARKER) && !self.has_database() {
+            return Err(self.error(format!(
+                "its server uses PostgreSQL: give --database-url, or delete {POSTGRES_MARKER} in it to start afresh"
+            )));
+        }
         Db::open(&self.database_path("muster.db")?, &sqlx::migrate!("migrations/sqlite")).await
     }
 

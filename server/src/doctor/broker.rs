@@ -23,7 +23,7 @@ pub async fn examine(settings: &Settings) -> Findings {
             match found.kept {
                 Some(kept) => findings.require(
                     kept >= PROBE_MESSAGES,
-                    format!("its queue is too small: it kept {kept} of {PROBE_MESSAGES} messages for a client that was away, and would drop the rest while Muster is stopped"),
+                    format!("its queue is too small: it kept {kept} of {PROBE_MESSAGES} messages for a client that was away, and would drop the rest while Muster is stopped. Those of this trial now count among its dropped messages"),
                     "set max_queued_messages on Mosquitto, or mqtt.max_mqueue_len on EMQX, to 1000000",
                 ),
                 None => findings.notes.push("its queue was not measured: let Muster's user publish and subscribe to muster/doctor/#".into()),
@@ -46,13 +46,17 @@ fn fix_for(cause: &str, settings: &Settings) -> &'static str {
         Accounts::Emqx(_) if cause.contains("password") => {
             "EMQX asks a running Muster server about this login: start it, and give both the same --broker-url and hook secret"
         }
-        _ if cause.contains("password") => "correct the user or password in --broker-url",
+        _ if cause.contains("password") => {
+            "correct the user or password in --broker-url, and use the listener for Muster"
+        }
         _ if cause.contains("dynamic security") => {
             "load the plugin, and use the admin that `mosquitto_ctrl dynsec init` made"
         }
         _ if cause.contains("TLS") => {
-            "name the broker's certificate authority with --broker-ca, and use the host name that is in its certificate"
+            "use mqtts:// only on a port with TLS, name its certificate authority with --broker-ca, and use the host name that is in its certificate"
         }
-        _ => "start the broker, or correct the host and port in --broker-url; it must speak MQTT 5",
+        _ => {
+            "start the broker, or correct the host and port in --broker-url: it must speak MQTT 5, on the listener for Muster and not the one for devices"
+        }
     }
 }

@@ -65,6 +65,13 @@ impl Findings {
 /// Fails if there is a fault.
 pub async fn examine(options: &Options, clock: &Clock, out: &mut impl Write) -> Result<()> {
     let (services, mut faults) = (options.services()?, 0);
+    // Said aloud, because a mistyped variable would otherwise pass for a sound stack.
+    let built_in = [
+        (services.database_url.is_none(), "The database is SQLite: --database-url is not set"),
+        (services.redis_url.is_none(), "Shadows are in memory only: --redis-url is not set"),
+        (services.influx.is_none(), "History is in the data folder: --influx-url is not set"),
+        (services.broker.is_none(), "The broker is embedded: --broker-url is not set"),
+    ];
     faults += stores::folder(options.data_path()).print(
         out,
         "Data folder",
@@ -87,6 +94,10 @@ pub async fn examine(options: &Options, clock: &Clock, out: &mut impl Write) -> 
     }
     if let Some(settings) = &services.broker {
         faults += broker::examine(settings).await.print(out, "Broker", &settings.address())?;
+    }
+    let built_in = built_in.into_iter().filter(|(is_built_in, _)| *is_built_in);
+    for (_, part) in built_in {
+        writeln!(out, "-      {part}")?;
     }
     ensure!(faults == 0, "{faults} {} to fix", if faults == 1 { "thing" } else { "things" });
     Ok(())

@@ -71,6 +71,9 @@ pub async fn redis(url: &Url, clock: &Clock) -> Findings {
                 }
                 Some("READONLY") => "point --redis-url at the primary",
                 Some("OOM") => "raise maxmemory",
+                _ if error.to_string().contains("DB index") => {
+                    "use a lower database number in --redis-url: a stock Redis has 0 to 15"
+                }
                 _ => "start Redis, or correct the host and port in --redis-url",
             };
             return Findings::failed(error, fix);
@@ -90,6 +93,9 @@ pub async fn influx(client: &influx::Client, clock: &Clock) -> Findings {
     let fix_for = |error: &muster_store::Error| match error.to_string() {
         text if text.contains("401") => {
             "correct the user and password in --influx-url, or --influx-token".into()
+        }
+        text if text.contains("404") => {
+            "give --influx-url with no path, and the database as --influx-database".into()
         }
         text if text.contains("--influx-org") => "set --influx-org".into(),
         text if text.contains("403") || text.contains("authorized") => {

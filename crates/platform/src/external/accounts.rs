@@ -8,7 +8,7 @@ use muster_store::{Tx, account_changes, devices};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
-use crate::{Platform, Result, secrets, upkeep::log_failure};
+use crate::{Platform, Result, secrets};
 
 /// Mosquitto rewrites its whole file for each change, and serves no device until a batch is done.
 const BATCH: usize = 10;
@@ -85,7 +85,7 @@ impl Platform {
         {
             let fault = step.as_ref().err().map(|problem| problem.message.clone());
             if std::mem::replace(&mut self.accounts.progress.lock().fault, fault.clone()) != fault {
-                log_failure("updating the broker's accounts", step.clone().map(drop));
+                self.log_failure("updating the broker's accounts", step.clone().map(drop));
                 self.live.touch([]);
             }
             was_idle = step.as_ref().map_or(was_idle, |has_worked| !has_worked);

@@ -8,7 +8,7 @@ use muster_store::commands;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::{Platform, Result, upkeep::log_failure};
+use crate::{Platform, Result};
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// From this many on, it is cheaper to ask which devices have anything outstanding.
@@ -35,7 +35,7 @@ impl Platform {
         loop {
             let session = status.borrow_and_update().session;
             let waiting = std::mem::take(&mut *self.returns.waiting.lock());
-            if log_failure(
+            if self.log_failure(
                 "sending outstanding commands",
                 self.greet(&waiting, session != greeted_session).await,
             ) {

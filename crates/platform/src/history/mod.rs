@@ -4,7 +4,7 @@
 mod aggregate;
 mod windows;
 
-use std::ops::Range;
+use std::{ops::Range, time::Duration};
 
 use jiff::tz::TimeZone;
 use muster_model::{
@@ -19,6 +19,7 @@ use crate::{Actor, Platform, Result, registry::Known};
 
 /// How many readings are in memory at a time while many are folded into few.
 const SCAN_STEP: usize = 20_000;
+const SLOW_READ: Duration = Duration::from_secs(1);
 
 impl Platform {
     pub async fn history(
@@ -106,6 +107,22 @@ impl Platform {
         Ok(spreads)
     }
 
+    /// Gives up a slow read once InfluxDB is known to be down, which is long before it would time out.
+    pub(crate) async fn read_history<T>(
+        &self,
+        read: impl Future<Output = muster_store::Result<T>>,
+    ) -> Result<T> {
+        let mut read = std::pin::pin!(read);
+        loop {
+            if let Ok(outcome) = tokio::time::timeout(SLOW_READ, &mut read).await {
+                return Ok(outcome?);
+            }
+            if let Some(fault) = self.health.found().influx_fault {
+                return Err(Problem::unavailable(fault));
+            }
+        }
+    }
+
     /// A property that has left the model can still be read.
     fn stored_name<'a>(&self, device: &'a Known, spelling: &'a str) -> Result<&'a str> {
         match device.product.property(spelling) {
@@ -126,10 +143,8 @@ impl Platform {
             .position()?
             .map(|[time_ms, tiebreak]| (time_ms, u32::try_from(tiebreak).unwrap_or(0)));
         let from = resumed.unwrap_or_default().max((times.start, 0));
-        let (records, next) = self
-            .history
-            .read(Span { device, property: Some(property), from, to_ms: times.end }, query.limit()?)
-            .await?;
+        let span = Span { device, property: Some(property), from, to_ms: times.end };
+        let (records, next) = self.read_history(self.history.read(span, query.limit()?)).await?;
         Ok(HistoryPage {
             points: records
                 .iter()
@@ -170,8 +185,11 @@ impl Platform {
         let mut aggregator = Aggregator::new(aggregate, Windows { every_ms, zone }, query.limit()?);
         if aggregate == Aggregate::Twa
             && let Some(before) = self
-                .history
-                .last_in(device.id(), property, self.retention_start_ms()..start_ms)
+                .read_history(self.history.last_in(
+                    device.id(),
+                    property,
+                    self.retention_start_ms()..start_ms,
+                ))
                 .await?
             && let Some(value) = before.value(property)
         {
@@ -194,11 +212,9 @@ impl Platform {
     ) -> Result<()> {
         let mut next = Some((times.start, 0));
         while let Some(from) = next {
-            let records;
-            (records, next) = self
-                .history
-                .read(Span { device, property: Some(property), from, to_ms: times.end }, SCAN_STEP)
-                .await?;
+            let (span, records);
+            span = Span { device, property: Some(property), from, to_ms: times.end };
+            (records, next) = self.read_history(self.history.read(span, SCAN_STEP)).await?;
             if !records.into_iter().all(|mut record| {
                 record.values.pop().is_none_or(|(_, value)| visit(record.time_ms, value))
             }) {

@@ -6,7 +6,7 @@ use std::{
 use muster_store::{commands, journal::Block};
 
 use super::POLL_EVERY;
-use crate::{Platform, Result, upkeep::log_failure};
+use crate::{Platform, Result};
 
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(30);
 
@@ -28,7 +28,7 @@ impl Platform {
                 }
                 Ok(())
             };
-            if log_failure("updating shadows", step.await) {
+            if self.log_failure("updating shadows", step.await) {
                 self.pause(POLL_EVERY).await;
             }
         }

@@ -61,10 +61,11 @@ async fn info(connection: &mut MultiplexedConnection, section: &str, name: &str)
 /// Uses each command that the mirror needs, on a key that no device can have.
 pub async fn examine(url: &Url) -> Result<Examination> {
     let connection = &mut connect(&redis::Client::open(url.as_str())?).await?;
+    // By itself, because a pipeline's error hides the word NOAUTH.
+    redis::cmd("EXISTS").arg(COMPLETE).exec_async(connection).await?;
     let (probe, renamed) = (PREFIX, format!("{COMPLETE}:probe"));
     let mut commands = redis::pipe();
     commands
-        .exists(COMPLETE)
         .cmd("SCAN")
         .arg(0)
         .mset(&[(probe, "")])

@@ -144,6 +144,18 @@ async fn a_stock_brokers_queue_is_too_small_and_a_stopped_service_is_named() {
     };
     assert_names(
         &examine(&options).await,
-        &["it kept 1000 of 10000", "max_queued_messages", "start Redis"],
+        &["it kept 1000 of 10000", "max_queued_messages", "start Redis", "--influx-url is not set"],
     );
+}
+
+#[tokio::test]
+async fn slips_in_an_address_are_named() {
+    let (redis, influx) = (Service::redis().unwrap(), Service::influx("").unwrap());
+    let bare = format!("redis://{}", redis.address);
+    for (url, fix) in [(bare, "password in --redis-url"), (format!("{}/99", redis.url), "0 to 15")]
+    {
+        let influx_url = Some(format!("{}/muster", influx.url));
+        let options = Options { redis_url: Some(url), influx_url, ..Options::default() };
+        assert_names(&examine(&options).await, &[fix, "with no path"]);
+    }
 }

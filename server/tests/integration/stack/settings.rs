@@ -59,6 +59,9 @@ async fn postgresql_works_by_itself_for_one_server_and_needs_that_servers_histor
     assert_eq!(app.api.values(D1, "temp").await, json!([20.0]));
 
     app.server.stop().await.unwrap();
+    let forgotten = Options { database_url: None, ..app.options.clone() };
+    let forgotten = Server::start(&forgotten, Clock::default()).await;
+    assert!(forgotten.is_err_and(|cause| cause.to_string().contains("give --database-url")));
     let elsewhere = TempDir::new().unwrap();
     let moved = Server::start(
         &Options { data: Some(elsewhere.path().into()), ..app.options },

@@ -206,7 +206,7 @@ pub(super) async fn failure(response: Response) -> Error {
 async fn reason(response: Response) -> String {
     let text = response.text().await.unwrap_or_default();
     let answer: Answer = serde_json::from_str(&text).unwrap_or_default();
-    answer.error.or(answer.message).unwrap_or(text).chars().take(REASON_CHARS).collect()
+    answer.error.or(answer.message).unwrap_or(text).trim().chars().take(REASON_CHARS).collect()
 }
 
 pub(super) fn unreachable(cause: impl Into<anyhow::Error>) -> Error {

@@ -88,12 +88,11 @@ impl InfluxHistory {
             .collect();
         fields.sort_by(|a, b| a.0.cmp(&b.0));
         let is_whole = property.is_none();
-        Ok((is_whole || !fields.is_empty()).then_some(Selection {
-            device,
-            product_key: row.product_key,
-            fields,
-            is_whole,
-        }))
+        if !is_whole && fields.is_empty() {
+            // A property's first point may be waiting for InfluxDB to come back.
+            return self.client.ping().await.map(|_| None);
+        }
+        Ok(Some(Selection { device, product_key: row.product_key, fields, is_whole }))
     }
 
     /// Also says whether the answer ends at a limit: this one, or the server's own.

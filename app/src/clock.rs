@@ -37,6 +37,15 @@ pub fn provide() {
 }
 
 impl PageClock {
+    /// The browser's IANA zone. Empty until the page is hydrated.
+    pub fn zone_name(self) -> String {
+        let ask = || {
+            let settings = js_sys::Intl::DateTimeFormat::default().resolved_options();
+            js_sys::Reflect::get(&settings, &"timeZone".into()).ok()?.as_string()
+        };
+        self.in_browser.get().then(ask).flatten().unwrap_or_default()
+    }
+
     /// Formats as `strftime` does.
     pub fn format(self, time_ms: i64, pattern: &str) -> String {
         let minutes_west = if self.in_browser.get() {

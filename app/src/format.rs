@@ -57,9 +57,34 @@ pub fn property_label(name: &str, property: &Property) -> String {
     property.label.clone().unwrap_or_else(|| name.into())
 }
 
+const TIME_UNITS: [(i64, &str); 4] =
+    [(DAY_MS, "d"), (HOUR_MS, "h"), (MINUTE_MS, "min"), (SECOND_MS, "s")];
+
+pub fn percent(share: f64) -> String {
+    format!("{}%", number((share * 1_000.0).round() / 10.0))
+}
+
+pub fn rate(per_second: f64) -> String {
+    match per_second {
+        100.0.. => format!("{}/s", count(per_second.round() as u64)),
+        _ => format!("{}/s", number((per_second * 10.0).round() / 10.0 + 0.0)),
+    }
+}
+
+/// In its two largest units, such as `2 h 40 min`.
+pub fn duration(length_ms: u64) -> String {
+    let mut left_ms = length_ms;
+    let parts = TIME_UNITS.map(|(unit_ms, unit)| {
+        let whole = left_ms / unit_ms.unsigned_abs();
+        left_ms %= unit_ms.unsigned_abs();
+        (whole > 0).then(|| format!("{} {unit}", count(whole)))
+    });
+    let largest = Vec::from_iter(parts.into_iter().skip_while(Option::is_none).take(2).flatten());
+    if largest.is_empty() { "0 s".into() } else { largest.join(" ") }
+}
+
 pub fn age(elapsed_ms: i64) -> String {
-    let units = [(DAY_MS, "d"), (HOUR_MS, "h"), (MINUTE_MS, "min"), (SECOND_MS, "s")];
-    match units.into_iter().find(|(unit_ms, _)| elapsed_ms.abs() >= *unit_ms) {
+    match TIME_UNITS.into_iter().find(|(unit_ms, _)| elapsed_ms.abs() >= *unit_ms) {
         Some((unit_ms, unit)) if elapsed_ms >= 3 * SECOND_MS => {
             format!("{} {unit} ago", elapsed_ms / unit_ms)
         }
@@ -73,6 +98,10 @@ pub fn age(elapsed_ms: i64) -> String {
 /// Names hold nothing that a path would need escaped.
 pub fn device_path(product_key: &str, name: &str) -> String {
     format!("/devices/{product_key}/{name}")
+}
+
+pub fn report_path(product_key: &str, name: &str) -> String {
+    format!("/gateways/{product_key}/{name}/report")
 }
 
 pub fn product_path(key: &str) -> String {

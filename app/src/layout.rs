@@ -37,6 +37,7 @@ pub fn Console() -> impl IntoView {
                     {link("/controls", Symbol::Toggle, "Controls")}
                     {link("/devices", Symbol::Chip, "Devices")}
                     {link("/products", Symbol::Box, "Products")}
+                    {has_role(Role::Admin).then(|| link("/gateways", Symbol::Relay, "Gateways"))}
                     {has_role(Role::Admin).then(|| link("/access", Symbol::Key, "Access"))}
                     {has_role(Role::Admin).then(|| link("/system", Symbol::Stack, "System"))}
                 </nav>

@@ -20,7 +20,9 @@ use leptos_router::{
     path,
 };
 
-use crate::pages::{access, controls, device, devices, overview, products, sign_in, system};
+use crate::pages::{
+    access, controls, device, devices, gateways, overview, products, sign_in, system,
+};
 
 #[component]
 pub fn App() -> impl IntoView {
@@ -44,6 +46,11 @@ pub fn App() -> impl IntoView {
                     <Route path=path!("/products") view=products::ProductsPage />
                     <Route path=path!("/products/new") view=products::NewProductPage />
                     <Route path=path!("/products/:key/model") view=products::ProductPage />
+                    <Route path=path!("/gateways") view=gateways::GatewaysPage />
+                    <Route path=path!("/gateways/plan") view=gateways::PlanPage />
+                    <Route path=path!("/gateways/snapshots") view=gateways::SnapshotsPage />
+                    <Route path=path!("/gateways/snapshots/:id") view=gateways::SnapshotPage />
+                    <Route path=path!("/gateways/:product/:name/report") view=gateways::ReportPage />
                     <Route path=path!("/access") view=access::AccessPage />
                     <Route path=path!("/system") view=system::SystemPage />
                     <Route path=path!("/account") view=sign_in::AccountPage />

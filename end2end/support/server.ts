@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { setTimeout } from "node:timers/promises";
 
-const BINARY = process.env.MUSTER_BINARY ?? "../target/debug/muster";
+export const BINARY = process.env.MUSTER_BINARY ?? "../target/debug/muster";
 
 const TESTBED = `${BINARY}-testbed`;
 

@@ -7,12 +7,14 @@ const TABS = ["shadow", "commands", "events", "refusals", "ledger", "settings"].
 const PAGES = ["/", "/controls", "/devices", "/devices/new", `${DEVICE}?range=24h`, ...TABS, "/products"];
 const MORE_PAGES = ["/products/thermostat/model", "/access", "/access?tab=keys", "/account", "/login"];
 
+const GATEWAY_PAGES = ["", "/site/gateway-01/report", "/snapshots", "/plan"].map((path) => `/gateways${path}`);
+
 test.use({ flags: ["--demo"] });
 
 async function enter(page: Page): Promise<void> {
   await open(page, "/");
   await press(page, "Sign in");
-  await expect(page.getByRole("link", { name: /Devices online/ })).toContainText("7");
+  await expect(page.getByRole("link", { name: /Devices online/ })).toContainText(/[89]/);
 }
 
 test("the demo's fleet is live, and obeys", async ({ page }) => {
@@ -31,7 +33,7 @@ for (const [name, viewport, colorScheme] of [
     await page.setViewportSize(viewport);
     await page.emulateMedia({ colorScheme });
     await enter(page);
-    for (const path of [...PAGES, ...MORE_PAGES]) {
+    for (const path of [...PAGES, ...GATEWAY_PAGES, ...MORE_PAGES]) {
       await open(page, path);
       const { violations } = await new AxeBuilder({ page }).options({ preload: false }).analyze();
       expect.soft(violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`)), path).toEqual([]);

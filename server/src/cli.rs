@@ -12,7 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use crate::{Options, Server, config::LogFormat, doctor};
+use crate::{Options, Server, config::LogFormat, doctor, reconcile};
 
 /// A self-hosted IoT platform that accounts for every record
 #[derive(Parser)]
@@ -31,6 +31,8 @@ enum Command {
     Serve(Box<Options>),
     /// Try each service with the server's settings, and name the fix for what is wrong
     Doctor(Box<Options>),
+    /// Account for every record that a gateway accepted. Exits with 3 on unexplained loss
+    Reconcile(Box<reconcile::Request>),
     /// Manage API keys
     #[command(subcommand)]
     Key(KeyCommand),
@@ -105,6 +107,7 @@ pub async fn run_command_line() -> Result<()> {
             )
             .await
         }
+        Command::Reconcile(request) => reconcile::print(*request, &mut io::stdout()).await,
         Command::Key(KeyCommand::Create { place, name, role }) => {
             let create = async |people: &People| {
                 Ok(people.create_key(&actor, NewApiKey { name, role }).await?.key)

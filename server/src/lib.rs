@@ -6,8 +6,10 @@ mod config;
 mod demo;
 pub mod doctor;
 mod http;
+mod reconcile;
 mod server;
 
 pub use cli::run_command_line;
 pub use config::{BrokerAccounts, Options};
+pub use reconcile::Unexplained;
 pub use server::Server;

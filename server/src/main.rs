@@ -6,7 +6,7 @@ async fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("muster: {error:#}");
-            ExitCode::FAILURE
+            ExitCode::from(if error.is::<muster::Unexplained>() { 3 } else { 1 })
         }
     }
 }

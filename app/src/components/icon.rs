@@ -6,6 +6,7 @@ pub enum Symbol {
     Toggle,
     Chip,
     Box,
+    Relay,
     Key,
     Stack,
     Person,
@@ -23,6 +24,9 @@ pub fn Icon(symbol: Symbol) -> impl IntoView {
             "M6.5 6.5h11v11h-11zM10 3v3.5M14 3v3.5M10 17.5V21M14 17.5V21M3 10h3.5M3 14h3.5M17.5 10H21M17.5 14H21"
         }
         Symbol::Box => "M12 3.5l8 4v9l-8 4-8-4v-9zM4 7.5l8 4 8-4M12 11.5v9",
+        Symbol::Relay => {
+            "M4 14h16v5.5H4zM7.5 16.75h1M12 14v-4M9 7.5a4.2 4.2 0 0 1 6 0M6.5 5a7.8 7.8 0 0 1 11 0"
+        }
         Symbol::Key => "M7.5 8.5a3.5 3.5 0 1 0 0 7 3.5 3.5 0 0 0 0-7zM11 12h10v3M17 12v2.5",
         Symbol::Stack => "M4 5h16v5.5H4zM4 13.5h16V19H4zM7.5 7.75h1M7.5 16.25h1",
         Symbol::Person => "M12 4a3.5 3.5 0 1 0 0 7 3.5 3.5 0 0 0 0-7zM5 20c0-7 14-7 14 0",

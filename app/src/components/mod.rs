@@ -14,6 +14,6 @@ pub use form::{
     Confirm, Field, FormAction, Toggle, checkbox, failure, on_success, options, outcome, submit,
 };
 pub use icon::{Brand, Icon, Symbol};
-pub use page::{Empty, PageHead, Pager, ProblemNotice, Table};
+pub use page::{Empty, PageHead, Pager, ProblemNotice, Table, tile};
 pub use secret::Copyable;
 pub use status::{Ago, CommandBadge, PresenceBadge};

@@ -41,6 +41,16 @@ pub fn Empty(title: &'static str, children: Children) -> impl IntoView {
     }
 }
 
+pub fn tile(label: &'static str, figure: String, detail: String) -> impl IntoView {
+    view! {
+        <div class="card tile">
+            <span class="label">{label}</span>
+            <span class="figure">{figure}</span>
+            <small class="muted">{detail}</small>
+        </div>
+    }
+}
+
 /// On a phone its rows become cards.
 #[component]
 pub fn Table(columns: &'static [&'static str], children: Children) -> impl IntoView {

@@ -2,6 +2,7 @@ pub mod access;
 pub mod controls;
 pub mod device;
 pub mod devices;
+pub mod gateways;
 pub mod overview;
 pub mod products;
 pub mod sign_in;

@@ -8,7 +8,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use axum::http::{StatusCode, header, request::Parts};
+use axum::http::{StatusCode, header, request::Parts, uri::Authority};
 pub use document::show_once;
 pub use handlers::{page, server_function, server_function_paths};
 use leptos::prelude::*;
@@ -16,6 +16,8 @@ use leptos_axum::ResponseOptions;
 use muster_model::{PageQuery, Problem, ProblemKind};
 use muster_platform::{Actor, Platform, SignIn};
 use tower_sessions::Session;
+
+pub use crate::pages::gateways::after_verifying;
 
 const SESSION_KEY: &str = "user";
 
@@ -86,6 +88,12 @@ impl Visit {
         Ok(Self { platform, actor, site, peer, session, answer_page: Arc::default() })
     }
 
+    pub fn signed_in(&self) -> Result<&Actor, Problem> {
+        self.actor.as_ref().ok_or_else(|| {
+            ProblemKind::Unauthenticated.because("you are signed out: sign in again")
+        })
+    }
+
     pub(crate) fn current() -> Result<Self, Problem> {
         with_context(|request: &Parts| request.extensions.get().cloned())
             .flatten()
@@ -119,13 +127,15 @@ fn session_failed(cause: tower_sessions::session::Error) -> Problem {
 }
 
 pub(crate) fn signed_in() -> Result<(Arc<Platform>, Actor), Problem> {
-    let Visit { platform, actor, .. } = Visit::current()?;
-    Ok((
-        platform,
-        actor.ok_or_else(|| {
-            ProblemKind::Unauthenticated.because("you are signed out: sign in again")
-        })?,
-    ))
+    let visit = Visit::current()?;
+    Ok((visit.platform.clone(), visit.signed_in()?.clone()))
+}
+
+/// The host to give devices: the configured one, or else the one that the browser used.
+pub(crate) fn broker_host() -> Result<String, Problem> {
+    let visited = request_header(header::HOST).and_then(|host| host.parse::<Authority>().ok());
+    let visited = visited.map(|visited| visited.host().trim_matches(['[', ']']).to_owned());
+    Ok(Visit::current()?.site.mqtt.host.clone().or(visited).unwrap_or_else(|| "localhost".into()))
 }
 
 pub(crate) fn request_header(name: header::HeaderName) -> Option<String> {

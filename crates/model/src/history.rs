@@ -102,7 +102,7 @@ impl HistoryQuery {
     }
 }
 
-fn parse_bound(name: &str, text: &str) -> Result<i64, Problem> {
+pub(crate) fn parse_bound(name: &str, text: &str) -> Result<i64, Problem> {
     // A "+" that was not escaped in the URL arrives as a space.
     let instant = || text.replace(' ', "+").parse().map(jiff::Timestamp::as_millisecond).ok();
     // Only seconds are told apart, because a huge number is how people write "no end".

@@ -15,6 +15,7 @@ pub mod people;
 mod problem;
 pub mod queue;
 mod ranges;
+pub mod reconciliation;
 pub mod record;
 pub mod shadow;
 pub mod signature;

@@ -18,7 +18,7 @@ pub const PROPERTIES_PER_PRODUCT: usize = 500;
 
 /// The largest integer that JavaScript reads exactly.
 pub const HIGHEST_SEQ: u64 = (1 << 53) - 1;
-/// Generations in a gateway's account of its queue.
+/// Generations, or samples, in a gateway's account of its queue.
 pub const QUEUE_LIST: usize = 1_000;
 pub const RANGES_PER_STREAM: usize = 20_000;
 
@@ -39,6 +39,13 @@ pub const OPEN_CALLS_PER_DEVICE: i64 = 100;
 pub const INBOX_DEVICES: usize = 1_000;
 pub const INBOX_SAMPLE_BYTES: usize = 4 * 1024;
 pub const POINTS_SET_ASIDE: u64 = 1_000_000;
+
+pub const REPORT_STREAMS: usize = 20_000;
+/// Of losses, and of conflicts.
+pub const REPORT_DETAILS: usize = 20_000;
+pub const FINDINGS_PER_KIND: usize = 1_000;
+pub const REGISTER_BYTES: usize = 128 * 1024 * 1024;
+pub const REGISTER_ROWS: usize = 1_100_000;
 
 pub const LIST_PAGE: usize = 1_000;
 pub const HISTORY_PAGE: usize = 100_000;

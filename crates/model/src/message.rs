@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, de::DeserializeOwned};
 
-use crate::{ContentHash, Json, JsonObject, ack::Failure, excerpt, limits, record::Identity};
+use crate::{
+    ContentHash, Json, JsonObject, ack::Failure, excerpt, limits, queue::QueueState,
+    record::Identity,
+};
 
 #[derive(Debug, Default)]
 pub struct Message {
@@ -14,6 +17,8 @@ pub struct Message {
     pub records: Vec<Result<SentRecord, String>>,
     pub losses: Vec<Loss>,
     pub streams: Vec<StreamSnapshot>,
+    /// One that cannot be read spoils nothing else.
+    pub queue: Option<Result<QueueState, String>>,
 }
 
 /// Whose data an item is. Each part defaults to the sender's.
@@ -46,6 +51,11 @@ pub struct Loss {
     pub to: u64,
     #[serde(default)]
     pub reason: String,
+    /// When the first and the last of the lost records were taken.
+    #[serde(rename = "firstAt")]
+    pub first_at: Option<Json>,
+    #[serde(rename = "lastAt")]
+    pub last_at: Option<Json>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -104,6 +114,7 @@ impl Message {
             losses: typed_list(&mut body, "losses", Loss::check)?,
             streams: typed_list(&mut body, "streams", StreamSnapshot::check)?,
             sent_at: take(&mut body, "sentAt"),
+            queue: take(&mut body, "queue").map(QueueState::read),
         })
     }
 }
@@ -159,6 +170,13 @@ impl SentRecord {
 }
 
 impl Loss {
+    /// `firstAt` and `lastAt`, if they are plausible.
+    pub fn times(&self, receipt_ms: i64) -> [Option<i64>; 2] {
+        [&self.first_at, &self.last_at].map(|time| {
+            let time_ms = crate::time::parse(time.as_ref()?, None).ok();
+            time_ms.filter(|time_ms| crate::time::is_plausible(*time_ms, receipt_ms))
+        })
+    }
     fn check(&self) -> Result<(), String> {
         check_generation(&self.generation)?;
         crate::check_label("the reason", &self.reason).map_err(|problem| problem.message)?;
@@ -189,7 +207,7 @@ fn check_version(version: Option<Json>) -> Result<(), Failure> {
     ))
 }
 
-fn check_generation(generation: &str) -> Result<(), String> {
+pub(crate) fn check_generation(generation: &str) -> Result<(), String> {
     if generation.is_empty()
         || generation.chars().count() > limits::NAME_CHARS
         || generation.contains(char::is_control)

@@ -61,6 +61,35 @@ impl RangeSet {
     pub fn range_count(&self) -> usize {
         self.0.len()
     }
+
+    pub fn lowest(&self) -> Option<u64> {
+        self.0.first().map(|range| *range.start())
+    }
+
+    /// The range that holds `seq`.
+    pub fn range_at(&self, seq: u64) -> Option<RangeInclusive<u64>> {
+        self.0.get(&seq).cloned()
+    }
+
+    /// How many seqs it holds.
+    pub fn count(&self) -> u64 {
+        self.ranges().fold(0, |count: u64, range| {
+            count.saturating_add(range.end() - range.start()).saturating_add(1)
+        })
+    }
+
+    /// For people: `1–4, 7, and 2 more ranges`.
+    pub fn spelt(&self, most_ranges: usize) -> String {
+        let ranges = self.ranges().take(most_ranges).map(|range| match range.into_inner() {
+            (from, to) if from == to => from.to_string(),
+            (from, to) => format!("{from}–{to}"),
+        });
+        let more = self.range_count().checked_sub(most_ranges).filter(|more| *more > 0);
+        ranges
+            .chain(more.map(|more| format!("and {more} more ranges")))
+            .collect::<Vec<_>>()
+            .join(", ")
+    }
 }
 
 impl From<RangeInclusive<u64>> for RangeSet {

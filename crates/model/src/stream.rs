@@ -46,6 +46,12 @@ impl Stream {
         }
     }
 
+    /// For a generation that its sender no longer has: what was queued will never come.
+    pub fn abandon(&mut self) {
+        self.accepted = self.accepted.max(self.queued.highest().unwrap_or(0));
+        self.queued = RangeSet::default();
+    }
+
     /// Whether the stream has as many gaps as it may.
     pub fn is_fragmented(&self) -> bool {
         self.range_count() >= limits::RANGES_PER_STREAM

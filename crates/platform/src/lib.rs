@@ -16,11 +16,14 @@ mod metrics;
 mod people;
 mod presence;
 mod projections;
+mod reconciliation;
 mod registry;
 mod secrets;
 mod services;
 mod system;
 mod upkeep;
+
+use std::sync::Arc;
 
 pub use actor::Actor;
 pub use clock::Clock;
@@ -31,7 +34,9 @@ use muster_model::{Problem, time::DAY_MS};
 pub use muster_store::DataFolder;
 use muster_store::{Db, history::History, shadows::Shadows};
 pub use people::{People, SignIn, SqlSessions};
+pub use reconciliation::{Verifying, report_as_csv};
 pub use services::{Services, shown};
+use tokio::sync::Semaphore;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub type Result<T, E = Problem> = std::result::Result<T, E>;
@@ -60,6 +65,7 @@ pub struct Platform {
     accounts: external::accounts::Accounts,
     returns: external::returns::Returns,
     health: system::Health,
+    verifications: Arc<Semaphore>,
     live: live::Live,
     metrics: metrics::Metrics,
     tasks: TaskTracker,

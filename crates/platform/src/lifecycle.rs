@@ -20,6 +20,8 @@ use crate::{
 
 /// What InfluxDB has not taken by then stays in the journal.
 const LAST_WRITE: Duration = Duration::from_secs(5);
+/// Each may hold a large register in memory.
+const VERIFICATIONS_AT_ONCE: usize = 2;
 
 impl Platform {
     /// Returns once shadows and history hold all that the journal does.
@@ -62,6 +64,7 @@ impl Platform {
             accounts: Default::default(),
             returns: Default::default(),
             health: Default::default(),
+            verifications: Arc::new(tokio::sync::Semaphore::new(VERIFICATIONS_AT_ONCE)),
             live: Default::default(),
             metrics: Default::default(),
             tasks: Default::default(),

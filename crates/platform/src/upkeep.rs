@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use muster_model::limits;
-use muster_store::{commands, events, ledger, sign_in};
+use muster_store::{commands, events, gateways, ledger, sign_in};
 
 use crate::{Platform, Result};
 
@@ -43,6 +43,7 @@ impl Platform {
         events::prune(&self.db, self.retention_start_ms()).await?;
         commands::prune(&self.db, self.retention_start_ms()).await?;
         ledger::prune_details(&self.db, self.retention_start_ms()).await?;
+        gateways::prune(&self.db, self.retention_start_ms()).await?;
         ledger::prune_hashes(&self.db, now_ms - limits::DEDUPE_HORIZON_MS).await?;
         Ok(sign_in::prune(&self.db, now_ms).await?)
     }

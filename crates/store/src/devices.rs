@@ -106,6 +106,11 @@ pub async fn was_carried_by(db: &Db, device: DeviceId, gateway: DeviceId) -> Res
     Ok(count.number(db).await? > 0)
 }
 
+/// Those that the gateway has or has had.
+pub async fn carried_by(db: &Db, gateway: DeviceId) -> Result<Vec<DeviceId>> {
+    sql!("SELECT device_id FROM carriers WHERE gateway_id = $1", gateway).numbers(db).await
+}
+
 pub async fn by_id(on: impl Into<On<'_>>, id: DeviceId) -> Result<Option<DeviceRow>> {
     sql!(select_devices!("WHERE d.id = $1"), id).optional(on).await
 }
@@ -209,6 +214,11 @@ pub async fn delete(tx: &mut Tx, id: DeviceId) -> Result<()> {
         "DELETE FROM stream_losses WHERE device_id = $1",
         "DELETE FROM stream_conflicts WHERE device_id = $1",
         "DELETE FROM stream_hashes WHERE device_id = $1",
+        "DELETE FROM stream_slots WHERE device_id = $1",
+        "DELETE FROM gateway_streams WHERE device_id = $1",
+        "DELETE FROM gateway_streams WHERE gateway_id = $1",
+        "DELETE FROM gateway_queues WHERE gateway_id = $1",
+        "DELETE FROM gateway_samples WHERE gateway_id = $1",
         "DELETE FROM events WHERE device_id = $1",
         "DELETE FROM commands WHERE device_id = $1",
         "DELETE FROM set_aside WHERE device_id = $1",

@@ -19,6 +19,29 @@ pub struct HashRun {
     pub hashes: Vec<ContentHash>,
 }
 
+impl HashRun {
+    fn from_row((first_seq, bytes): (i64, Vec<u8>)) -> Self {
+        let hashes = bytes.as_chunks().0.iter().map(|hash| ContentHash(u64::from_be_bytes(*hash)));
+        Self { first_seq: first_seq.unsigned_abs(), hashes: hashes.collect() }
+    }
+
+    pub fn get(&self, seq: u64) -> Option<ContentHash> {
+        self.hashes.get(usize::try_from(seq.checked_sub(self.first_seq)?).ok()?).copied()
+    }
+}
+
+/// Of the generations that are spelt so in any letter case, the one that is spelt exactly so or else the newest.
+pub async fn find(db: &Db, device: DeviceId, generation: &str) -> Result<Option<(String, Stream)>> {
+    let statement = sql!(
+        "SELECT generation, state FROM streams WHERE device_id = $1 AND lower(generation) = $3
+         ORDER BY generation = $2 DESC, id DESC LIMIT 1",
+        device,
+        generation,
+        generation.to_ascii_lowercase()
+    );
+    Ok(statement.optional(db).await?.map(|(generation, Json(stream))| (generation, stream)))
+}
+
 /// The streams among `keys` that exist.
 pub async fn load(
     tx: &mut Tx,
@@ -90,15 +113,24 @@ pub async fn hashes_near(
         generation,
         seq
     );
-    Ok(statement.optional::<(i64, Vec<u8>)>(tx).await?.map(|(first_seq, bytes)| HashRun {
-        first_seq: first_seq.unsigned_abs(),
-        hashes: bytes
-            .as_chunks()
-            .0
-            .iter()
-            .map(|hash| ContentHash(u64::from_be_bytes(*hash)))
-            .collect(),
-    }))
+    Ok(statement.optional(tx).await?.map(HashRun::from_row))
+}
+
+/// The run that would hold `seq`, and some that follow it.
+pub async fn hashes_from(
+    db: &Db,
+    (device, generation): &StreamKey,
+    seq: u64,
+) -> Result<Vec<HashRun>> {
+    let statement = sql!(
+        "SELECT first_seq, hashes FROM stream_hashes WHERE device_id = $1 AND generation = $2 AND first_seq >=
+             (SELECT coalesce(max(first_seq), 0) FROM stream_hashes WHERE device_id = $1 AND generation = $2 AND first_seq <= $3)
+         ORDER BY first_seq LIMIT 200",
+        *device,
+        generation,
+        seq
+    );
+    Ok(statement.all(db).await?.into_iter().map(HashRun::from_row).collect())
 }
 
 pub async fn prune_hashes(db: &Db, before_ms: i64) -> Result<()> {
@@ -119,7 +151,17 @@ pub async fn prune_details(db: &Db, before_ms: i64) -> Result<()> {
 
 pub async fn add_losses(tx: &mut Tx, losses: &[(DeviceId, Loss)], now_ms: i64) -> Result<()> {
     let rows = losses.iter().map(|(device, loss)| {
-        arguments![*device, &loss.generation, loss.from, loss.to, &loss.reason, now_ms]
+        let [first_ms, last_ms] = loss.times(now_ms);
+        arguments![
+            *device,
+            &loss.generation,
+            loss.from,
+            loss.to,
+            &loss.reason,
+            now_ms,
+            first_ms,
+            last_ms
+        ]
     });
     write_rows(tx, "INSERT INTO stream_losses VALUES {rows} ON CONFLICT DO NOTHING", rows.collect())
         .await

@@ -10,6 +10,7 @@ pub mod devices;
 mod error;
 pub mod events;
 mod folder;
+pub mod gateways;
 pub mod history;
 pub mod journal;
 pub mod ledger;

@@ -5,6 +5,7 @@ mod devices;
 mod extract;
 mod people;
 mod products;
+mod reconciliation;
 mod records;
 mod reports;
 mod system;
@@ -14,6 +15,7 @@ use axum::{
     extract::OriginalUri,
     routing::{any, get},
 };
+pub use extract::Params;
 use muster_model::{Problem, ProblemKind};
 use utoipa::{
     OpenApi,
@@ -56,6 +58,11 @@ pub fn router() -> Router<Context> {
         .routes(routes!(records::list_rejections))
         .routes(routes!(records::read_rejected_payload))
         .routes(routes!(records::list_streams))
+        .routes(routes!(reconciliation::list_gateways))
+        .routes(routes!(reconciliation::reconcile, reconciliation::save_snapshot))
+        .routes(routes!(reconciliation::verify))
+        .routes(routes!(reconciliation::list_snapshots))
+        .routes(routes!(reconciliation::read_snapshot, reconciliation::delete_snapshot))
         .routes(routes!(people::create_user, people::list_users))
         .routes(routes!(people::update_user, people::delete_user))
         .routes(routes!(people::create_key, people::list_keys))

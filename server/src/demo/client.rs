@@ -1,11 +1,10 @@
 //! One demo device: it sends its backlog, then reports and obeys.
 
-use std::{net::SocketAddr, time::Duration};
+use std::time::Duration;
 
 use muster_model::{
     DeviceAddress, Json, JsonObject,
     command::CommandMessage,
-    fleet::IssuedDevice,
     time::{HOUR_MS, MINUTE_MS},
     topic::{Downlink, Uplink},
 };
@@ -20,15 +19,10 @@ const REPORT_EVERY: Duration = Duration::from_secs(5);
 pub async fn run(
     member: Member,
     address: DeviceAddress,
-    issued: IssuedDevice,
-    broker: SocketAddr,
+    options: MqttOptions,
     clock: Clock,
     since_ms: i64,
 ) {
-    let mut options = MqttOptions::new(&issued.username, broker.ip().to_string(), broker.port());
-    options
-        .set_credentials(&issued.username, &issued.password)
-        .set_max_packet_size(1 << 20, 1 << 20);
     let (client, mut connection) = AsyncClient::new(options, 64);
     // While the device is locked out its queue fills, and like a real one it then skips reports.
     let send = |channel: Uplink, body: Json| {

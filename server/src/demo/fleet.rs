@@ -4,6 +4,7 @@ use std::f64::consts::TAU;
 
 use muster_model::{
     Json, JsonObject,
+    fleet::NewDevice,
     thing::ThingModel,
     time::{DAY_MS, HOUR_MS},
 };
@@ -39,6 +40,20 @@ pub const MEMBERS: [Member; 8] = [
     member(Kind::Plug { watts: 36.0 }, "plug-03", "Yard lamp", "yard"),
     member(Kind::Tank, "tank-01", "Rainwater tank", "yard"),
 ];
+
+/// It reports through the gateway.
+pub const CHILD: Member = member(Kind::Tank, "tank-02", "Orchard tank", "orchard");
+
+impl Member {
+    pub fn device(&self) -> NewDevice {
+        NewDevice {
+            name: self.name.into(),
+            label: Some(self.label.into()),
+            tags: Some(vec![self.tag.into()]),
+            ..NewDevice::default()
+        }
+    }
+}
 
 pub fn products() -> serde_json::Result<Vec<ThingModel>> {
     serde_json::from_str(include_str!("products.json"))

@@ -2,21 +2,23 @@
 
 mod client;
 mod fleet;
+mod gateway;
 
 use std::{fs, net::SocketAddr, path::Path};
 
 use anyhow::{Result, ensure};
 use muster_model::{
     DeviceAddress, ProblemKind,
-    fleet::{IssuedDevice, NewDevice},
+    fleet::NewDevice,
     people::{NewUser, Role},
     time::DAY_MS,
 };
 use muster_platform::{Actor, Platform};
 use rand::distr::{Alphanumeric, SampleString};
+use rumqttc::MqttOptions;
 use tokio_util::sync::CancellationToken;
 
-use self::fleet::Member;
+use self::fleet::CHILD;
 
 const USERNAME: &str = "demo";
 
@@ -51,13 +53,13 @@ pub async fn start(
     }
     for member in fleet::MEMBERS {
         let address = DeviceAddress::new(member.kind.product_key(), member.name)?;
-        let issued = enrol(platform, &actor, &address, &member).await?;
+        let options = enrol(platform, &actor, &address, member.device(), broker).await?;
         let last_report_ms = platform.shadow(&actor, &address).await?.timestamp;
         let since_ms = last_report_ms.unwrap_or(0).max(platform.clock.now_ms() - DAY_MS);
-        let running =
-            client::run(member, address, issued, broker, platform.clock.clone(), since_ms);
+        let running = client::run(member, address, options, platform.clock.clone(), since_ms);
         tokio::spawn(stopping.clone().run_until_cancelled_owned(running));
     }
+    start_gateway(platform, &actor, broker, stopping).await?;
     let password = match platform.people.reset_password(&actor, USERNAME).await {
         Err(problem) if problem.kind == ProblemKind::NotFound => {
             let password = Alphanumeric.sample_string(&mut rand::rng(), 20);
@@ -79,20 +81,52 @@ pub async fn start(
     Ok((USERNAME.into(), password))
 }
 
+async fn start_gateway(
+    platform: &Platform,
+    actor: &Actor,
+    broker: SocketAddr,
+    stopping: &CancellationToken,
+) -> Result<()> {
+    let (address, child) = (
+        DeviceAddress::new("site", "gateway-01")?,
+        DeviceAddress::new(CHILD.kind.product_key(), CHILD.name)?,
+    );
+    let new = NewDevice {
+        name: address.name().into(),
+        label: Some("Orchard gateway".into()),
+        gateway: Some(true),
+        ..CHILD.device()
+    };
+    let options = enrol(platform, actor, &address, new, broker).await?;
+    enrol(
+        platform,
+        actor,
+        &child,
+        NewDevice { via: Some(address.clone()), ..CHILD.device() },
+        broker,
+    )
+    .await?;
+    let since_ms = platform.device(actor, &address).await?.last_seen.unwrap_or(0);
+    let running = gateway::run(options, address, platform.clock.clone(), since_ms);
+    tokio::spawn(stopping.clone().run_until_cancelled_owned(running));
+    Ok(())
+}
+
+/// Returns how the device connects.
 async fn enrol(
     platform: &Platform,
     actor: &Actor,
     address: &DeviceAddress,
-    member: &Member,
-) -> Result<IssuedDevice> {
-    if platform.device(actor, address).await.is_ok() {
-        return Ok(platform.rotate_credentials(actor, address).await?);
-    }
-    let new = NewDevice {
-        name: member.name.into(),
-        label: Some(member.label.into()),
-        tags: Some(vec![member.tag.into()]),
-        ..NewDevice::default()
+    new: NewDevice,
+    broker: SocketAddr,
+) -> Result<MqttOptions> {
+    let issued = match platform.device(actor, address).await {
+        Ok(_) => platform.rotate_credentials(actor, address).await?,
+        Err(_) => platform.create_device(actor, address.product_key(), new).await?,
     };
-    Ok(platform.create_device(actor, address.product_key(), new).await?)
+    let mut options = MqttOptions::new(&issued.username, broker.ip().to_string(), broker.port());
+    options
+        .set_credentials(&issued.username, &issued.password)
+        .set_max_packet_size(1 << 20, 1 << 20);
+    Ok(options)
 }

@@ -6,14 +6,18 @@ mod guards;
 mod health;
 mod live;
 mod problem;
+pub mod reports;
 
 use std::sync::Arc;
 
 use axum::{
-    Router, middleware,
+    Router,
+    extract::DefaultBodyLimit,
+    middleware,
     routing::{any, get, post},
 };
 use muster_app::server::{self as app, Site};
+use muster_model::limits;
 use muster_platform::Platform;
 pub use problem::{Answer, ProblemDocument};
 use tokio_util::sync::CancellationToken;
@@ -43,6 +47,11 @@ pub fn router(context: Context, is_https: bool) -> Router {
     let web_app = app::server_function_paths()
         .fold(Router::new(), |router, path| router.route(path, post(app::server_function)))
         .route("/ui/live", get(live::signals))
+        .route("/ui/report-file", get(reports::download))
+        .route(
+            "/ui/verify",
+            post(reports::verify).layer(DefaultBodyLimit::max(limits::REGISTER_BYTES)),
+        )
         .route("/", get(app::page))
         .route("/{*page}", get(app::page))
         .layer(middleware::from_fn_with_state(context.clone(), guards::begin_visit))

@@ -15,6 +15,7 @@ mod isolation;
 mod ledger;
 mod operation;
 mod people;
+mod reconciliation;
 mod roles;
 mod stack;
 mod web;

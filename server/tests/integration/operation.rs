@@ -190,8 +190,15 @@ async fn the_demo_has_a_day_of_history_and_obeys() {
     until(json!(["confirmed"]), async || app.api.statuses(plug).await).await;
     assert_eq!(app.api.shadow(plug).await["reported"], json!({"on": false, "power": 0.0}));
 
+    let report = "/products/site/devices/gateway-01/reconciliation";
+    until(true, async || {
+        app.api.get(report).await.expect(200)["totals"]["lost"].as_u64() > Some(0)
+    })
+    .await;
+    assert_eq!(app.api.get(report).await.expect(200)["verdict"], "draining");
+
     let app = app.restart().await;
-    until(7, async || app.api.metric("muster_devices_online").await).await;
+    until(true, async || app.api.metric("muster_devices_online").await >= 8).await;
 }
 
 #[tokio::test]

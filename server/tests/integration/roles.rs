@@ -34,6 +34,13 @@ const ROUTES: &[(&str, &str, &str, Role)] = &[
     ("GET", "{d}/rejections", "", Viewer),
     ("GET", "{d}/rejections/{id}/payload", "", Viewer),
     ("GET", "{d}/streams", "", Viewer),
+    ("GET", "/gateways", "", Admin),
+    ("GET", "{d}/reconciliation", "", Admin),
+    ("POST", "{d}/reconciliation", "", Admin),
+    ("POST", "{d}/reconciliation/verify", "", Admin),
+    ("GET", "/snapshots", "", Admin),
+    ("GET", "/snapshots/{id}", "", Admin),
+    ("DELETE", "/snapshots/{id}", "", Admin),
     ("GET", "/users", "", Admin),
     ("POST", "/users", r#"{"username": "new", "password": "long enough", "role": "admin"}"#, Admin),
     ("PATCH", "/users/{id}", r#"{"role": "operator"}"#, Admin),
@@ -74,6 +81,13 @@ const FUNCTIONS: &[(&str, &str, Option<Role>)] = &[
     ("dismiss", "device=spare.seen", Some(Operator)),
     ("system", "", Some(Admin)),
     ("set-aside", "", Some(Admin)),
+    ("gateways", "", Some(Admin)),
+    ("gateway-settings", "quota_mib=4&source=http&overflow=slow", Some(Admin)),
+    ("report", "gateway=thermo.d1", Some(Admin)),
+    ("save-snapshot", "gateway=thermo.d1", Some(Admin)),
+    ("snapshots", "", Some(Admin)),
+    ("snapshot", "id=1", Some(Admin)),
+    ("delete-snapshot", "id=1", Some(Admin)),
     ("retry-set-aside", "", Some(Admin)),
     ("discard-set-aside", "", Some(Admin)),
     ("save-product", "form[key]=one&form[offline_after_seconds]=60", Some(Operator)),
@@ -109,7 +123,8 @@ const ENTRANCES: &[(&str, &str, u16)] = &[
 const PAGES: &[(&str, Role)] = &[
     ("/", Viewer), ("/controls", Viewer), ("/devices", Viewer), ("/devices/thermo/d1", Viewer), ("/products", Viewer),
     ("/products/thermo/model", Viewer), ("/account", Viewer), ("/devices/new", Operator), ("/products/new", Operator),
-    ("/devices/inbox", Operator), ("/system", Admin), ("/access", Admin), ("/access?tab=keys", Admin),
+    ("/devices/inbox", Operator), ("/system", Admin), ("/access", Admin), ("/access?tab=keys", Admin), ("/gateways", Admin),
+    ("/gateways/plan", Admin), ("/gateways/snapshots", Admin), ("/gateways/snapshots/1", Admin), ("/gateways/thermo/d1/report", Admin),
 ];
 
 const CALLERS: [Option<Role>; 4] = [None, Some(Viewer), Some(Operator), Some(Admin)];
@@ -127,6 +142,8 @@ async fn furnished() -> TestApp {
         .expect(201);
     app.api.post(&format!("{D1}/reports"), json!({})).await.expect(400);
     app.api.desire(D1, json!({"target": 5})).await;
+    app.api.patch(D1, json!({"gateway": true})).await.expect(200);
+    app.api.post(&format!("{D1}/reconciliation"), json!({})).await.expect(201);
     let seen = "INSERT INTO sightings VALUES ('thermo', 'seen', 0, 0, 1, x''), ('spare', 'seen', 0, 0, 1, x'')";
     sqlx::Executor::execute(&mut app.database().await, seen).await.unwrap();
     app
@@ -245,7 +262,7 @@ async fn another_tenants_fleet_looks_like_nobodys() {
             .await
             .expect_problem(404, "there is no");
     }
-    for list in ["/products", "/devices", "/users", "/inbox"] {
+    for list in ["/products", "/devices", "/users", "/inbox", "/gateways", "/snapshots"] {
         assert_eq!(outsider.get(list).await.expect(200)["items"], json!([]));
     }
     assert_eq!(outsider.get("/overview").await.expect(200)["recentRejections"], json!([]));

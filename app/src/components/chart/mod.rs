@@ -4,7 +4,7 @@
 mod plot;
 
 use leptos::prelude::*;
-use muster_model::time::DAY_MS;
+use muster_model::time::{DAY_MS, MINUTE_MS};
 use serde::{Deserialize, Serialize};
 
 use crate::clock::PageClock;
@@ -25,7 +25,11 @@ pub struct Chart {
 pub fn ChartView(chart: Chart) -> impl IntoView {
     let Chart { title, summary, svg, levels, from_ms, to_ms } = chart;
     let clock = expect_context::<PageClock>();
-    let pattern = if to_ms - from_ms > 2 * DAY_MS { "%-d %b" } else { "%H:%M" };
+    let pattern = match to_ms - from_ms {
+        span_ms if span_ms > 2 * DAY_MS => "%-d %b",
+        span_ms if span_ms > 4 * MINUTE_MS => "%H:%M",
+        _ => "%H:%M:%S",
+    };
     let time = move |quarter: i64| view! { <span>{move || clock.format(from_ms + (to_ms - from_ms) * quarter / 4, pattern)}</span> };
     view! {
         <figure class="card chart" aria-label=title.clone()>

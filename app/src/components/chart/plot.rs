@@ -75,18 +75,38 @@ impl Chart {
         times: Range<i64>,
     ) -> Result<Self, Problem> {
         let step_ms = (times.end - times.start) / (counts.len() as i64 - 1).max(1);
-        let spread = |(place, count): (i64, &u64)| {
+        let time_of = |place: i64| times.start + place * step_ms;
+        Self::counted(
+            title,
+            summary,
+            &Vec::from_iter((0..).map(time_of).zip(counts.iter().copied())),
+            times,
+        )
+    }
+
+    /// Counts at times of their own, in order.
+    pub fn of_points(
+        title: String,
+        summary: String,
+        points: &[(i64, u64)],
+    ) -> Result<Self, Problem> {
+        let [first_ms, last_ms] =
+            [points.first(), points.last()].map(|point| point.map_or(0, |point| point.0));
+        Self::counted(title, summary, points, first_ms..last_ms.max(first_ms + 1))
+    }
+
+    fn counted(
+        title: String,
+        summary: String,
+        points: &[(i64, u64)],
+        times: Range<i64>,
+    ) -> Result<Self, Problem> {
+        let spread = |(time_ms, count): &(i64, u64)| {
             let count = *count as f64;
-            Spread {
-                time_ms: times.start + place * step_ms,
-                min: 0.0,
-                mean: count,
-                max: count,
-                last: count,
-            }
+            Spread { time_ms: *time_ms, min: 0.0, mean: count, max: count, last: count }
         };
-        let spreads: Vec<Spread> = (0..).zip(counts).map(spread).collect();
-        let most = counts.iter().copied().max().unwrap_or(0).max(4);
+        let spreads: Vec<Spread> = points.iter().map(spread).collect();
+        let most = points.iter().map(|(_, count)| *count).max().unwrap_or(0).max(4);
         Self::drawn(title, summary, Scale::around(0.0, most as f64), &[&spreads], times, false)
     }
 

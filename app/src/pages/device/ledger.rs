@@ -1,7 +1,7 @@
 //! What became of every seq that a device has numbered.
 
 use leptos::prelude::*;
-use muster_model::{Page, RangeSet, stream::StreamAccount};
+use muster_model::{Page, stream::StreamAccount};
 
 use super::records::listing;
 use crate::{error::AppError, format};
@@ -28,11 +28,10 @@ pub fn tab(login: String) -> AnyView {
 }
 
 fn row(stream: StreamAccount) -> AnyView {
-    let (class, verdict) =
-        match stream.unexplained.ranges().map(|range| range.end() - range.start() + 1).sum() {
-            0 => ("badge good", "All accounted for".into()),
-            missing => ("badge bad", format!("{} missing", format::count(missing))),
-        };
+    let (class, verdict) = match stream.unexplained.count() {
+        0 => ("badge good", "All accounted for".into()),
+        missing => ("badge bad", format!("{} missing", format::count(missing))),
+    };
     let states = [
         ("Stored", &stream.committed),
         ("Refused", &stream.rejected),
@@ -43,7 +42,7 @@ fn row(stream: StreamAccount) -> AnyView {
     let states = states
         .into_iter()
         .filter(|(_, seqs)| !seqs.is_empty())
-        .map(|(label, seqs)| (label, spelt(seqs)));
+        .map(|(label, seqs)| (label, seqs.spelt(SHOWN_RANGES)));
     let counts = [
         ("Duplicates", stream.duplicates),
         ("Conflicts", stream.conflicts),
@@ -62,13 +61,4 @@ fn row(stream: StreamAccount) -> AnyView {
         </tr>
     }
     .into_any()
-}
-
-fn spelt(seqs: &RangeSet) -> String {
-    let ranges = seqs.ranges().take(SHOWN_RANGES).map(|range| match range.into_inner() {
-        (from, to) if from == to => from.to_string(),
-        (from, to) => format!("{from}–{to}"),
-    });
-    let more = seqs.range_count().checked_sub(SHOWN_RANGES).filter(|more| *more > 0);
-    ranges.chain(more.map(|more| format!("and {more} more ranges"))).collect::<Vec<_>>().join(", ")
 }

@@ -113,6 +113,7 @@ pub fn DevicePage() -> impl IntoView {
 }
 
 fn facts((device, product_name): (Device, String)) -> impl IntoView {
+    let is_admin = has_role(Role::Admin);
     let via = device.via.clone().map(|via| view! { <span>"via " <a href=format::device_path(via.product_key(), via.name())>{via.name().to_owned()}</a></span> });
     view! {
         <p class="facts">
@@ -121,6 +122,7 @@ fn facts((device, product_name): (Device, String)) -> impl IntoView {
             <a href=format::product_path(&device.product_key)>{product_name}</a>
             <code>{device.login()}</code>
             {device.gateway.then(|| view! { <span>"Gateway"</span> })}
+            {(device.gateway && is_admin).then(|| view! { <a href=format::report_path(&device.product_key, &device.name)>"Reconciliation report"</a> })}
             {via}
             {device.tags.iter().map(|tag| view! { <a class="tag" href=format::with_query("/devices", "search", tag)>{tag.clone()}</a> }).collect_view()}
         </p>

@@ -11,6 +11,7 @@ pub struct Credentials {
     needs_signature: bool,
     is_for_http_only: bool,
     publish_line: String,
+    gateway_settings: Option<String>,
 }
 
 #[cfg(feature = "ssr")]
@@ -20,14 +21,22 @@ impl Credentials {
         issued: IssuedDevice,
         model: &muster_model::thing::ThingModel,
     ) -> Result<Self, muster_model::Problem> {
-        use axum::http::{header, uri::Authority};
+        use crate::{
+            pages::gateways::settings_file::Draft,
+            server::{Logins, Visit, broker_host, show_once},
+        };
 
-        use crate::server::{Logins, Visit, request_header, show_once};
-
-        let site = Visit::current()?.site;
-        let visited = request_header(header::HOST).and_then(|host| host.parse::<Authority>().ok());
-        let visited = visited.map(|visited| visited.host().trim_matches(['[', ']']).to_owned());
-        let host = site.mqtt.host.clone().or(visited).unwrap_or_else(|| "localhost".into());
+        let (site, host) = (Visit::current()?.site, broker_host()?);
+        let draft = Draft {
+            gateway: Some(&issued.username.parse()?),
+            password: Some(&issued.password),
+            quota_mib: 320,
+            source: "http",
+            overflow: "drop-oldest",
+        };
+        let gateway_settings = (issued.device.gateway && !model.require_signature)
+            .then(|| draft.write())
+            .transpose()?;
         let publish_line = super::shell_line::mosquitto_pub(&issued, model, &host, &site)?;
         let back = crate::format::device_path(&issued.device.product_key, &issued.device.name);
         let credentials = Self {
@@ -36,6 +45,7 @@ impl Credentials {
             is_for_http_only: site.logins == Logins::Foreign,
             needs_signature: model.require_signature,
             publish_line,
+            gateway_settings,
         };
         show_once(
             "Device credentials",
@@ -48,8 +58,14 @@ impl Credentials {
 
 #[component]
 pub fn CredentialsView(credentials: Credentials) -> impl IntoView {
-    let Credentials { issued, broker, needs_signature, is_for_http_only, publish_line } =
-        credentials;
+    let Credentials {
+        issued,
+        broker,
+        needs_signature,
+        is_for_http_only,
+        publish_line,
+        gateway_settings,
+    } = credentials;
     view! {
         <p>"Save these now: they are not shown again. The broker is at " {broker} "."</p>
         {is_for_http_only.then(|| view! { <p class="notice warn">"Muster does not manage this broker's accounts. These work over HTTP, and on the broker only if its owner adds them."</p> })}
@@ -57,5 +73,6 @@ pub fn CredentialsView(credentials: Credentials) -> impl IntoView {
         {(!needs_signature).then(|| view! { <Copyable label="Password" text=issued.password /> })}
         <Copyable label="Secret, for signed passwords" text=issued.secret />
         <Copyable label="Send a report from a terminal" text=publish_line />
+        {gateway_settings.map(|text| view! { <Copyable label="gateway.toml, for muster-gateway" text /> })}
     }
 }

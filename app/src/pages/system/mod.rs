@@ -6,7 +6,7 @@ use leptos::prelude::*;
 use muster_model::system::{AccountProgress, Part, Service, System};
 
 use crate::{
-    components::{PageHead, Table},
+    components::{PageHead, Table, tile},
     error::AppError,
     format,
     live::{loaded, part},
@@ -52,15 +52,6 @@ pub fn SystemPage() -> impl IntoView {
 }
 
 fn tiles(system: System) -> AnyView {
-    let tile = |label: &'static str, figure: String, detail: String| {
-        view! {
-            <div class="card tile">
-                <span class="label">{label}</span>
-                <span class="figure">{figure}</span>
-                <small class="muted">{detail}</small>
-            </div>
-        }
-    };
     let mut tiles = vec![tile(
         "Journal",
         format::bytes(system.journal.bytes),

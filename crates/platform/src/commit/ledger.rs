@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use muster_model::{ContentHash, DeviceId, ack::Conflict, message::Loss, stream::Stream};
+use muster_model::{
+    ContentHash, DeviceId, ack::Conflict, message::Loss, record::Record, stream::Stream,
+};
 use muster_store::{
     Tx,
     ledger::{self, HashRun, StreamKey},
 };
 
+use super::gateways::Slots;
 use crate::{Result, ingest::Prepared};
 
 #[derive(Default)]
@@ -22,6 +25,8 @@ pub struct Ledger {
 pub struct OpenStream {
     pub key: StreamKey,
     pub state: Stream,
+    /// Only if a gateway carries it.
+    pub slots: Option<Slots>,
     new_hashes: BTreeMap<u64, ContentHash>,
     /// Duplicates come in runs, so the last one read usually answers the next question too.
     last_read: Option<HashRun>,
@@ -43,10 +48,24 @@ impl Ledger {
         let state = self.streams.remove(&key).unwrap_or_default();
         OpenStream {
             state,
+            slots: None,
             new_hashes: self.new_hashes.remove(&key).unwrap_or_default(),
             last_read: None,
             key,
         }
+    }
+
+    pub fn stream(&self, key: &StreamKey) -> Option<&Stream> {
+        self.streams.get(key)
+    }
+
+    pub async fn abandon(&mut self, tx: &mut Tx, keys: &[StreamKey]) -> Result<()> {
+        let unread: Vec<_> = keys.iter().filter(|key| !self.streams.contains_key(*key)).collect();
+        self.streams.extend(ledger::load(tx, unread.into_iter()).await?);
+        for key in keys {
+            self.streams.get_mut(key).into_iter().for_each(Stream::abandon);
+        }
+        Ok(())
     }
 
     pub fn close(&mut self, stream: OpenStream) {
@@ -81,22 +100,26 @@ impl OpenStream {
         Self {
             key: self.key.clone(),
             state: self.state.clone(),
+            slots: None,
             new_hashes: self.new_hashes.clone(),
             last_read: None,
         }
     }
 
-    pub fn commit(&mut self, seq: u64, hash: ContentHash) {
+    pub fn commit(&mut self, seq: u64, hash: ContentHash, record: &Record) {
+        if let Some(slots) = &mut self.slots {
+            let slot = slots.at(record.time_ms);
+            slot.cover(seq);
+            slot.out_of_order += u64::from(self.state.committed.highest() > Some(seq));
+            slot.bad_clocks += u64::from(record.bad_clock);
+        }
         self.state.committed.insert(seq..=seq);
         self.new_hashes.insert(seq, hash);
     }
 
     /// The hash of a committed seq, unless it is past the dedupe horizon.
     pub async fn stored_hash(&mut self, tx: &mut Tx, seq: u64) -> Result<Option<ContentHash>> {
-        let in_run = |run: &Option<HashRun>| {
-            let run = run.as_ref()?;
-            run.hashes.get(usize::try_from(seq.checked_sub(run.first_seq)?).ok()?).copied()
-        };
+        let in_run = |run: &Option<HashRun>| run.as_ref()?.get(seq);
         if let Some(hash) = self.new_hashes.get(&seq).copied().or_else(|| in_run(&self.last_read)) {
             return Ok(Some(hash));
         }

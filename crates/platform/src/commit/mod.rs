@@ -5,6 +5,7 @@
 //! - A transaction fails only for a reason of storage, never because of what one message holds.
 //! - When it fails, none of its messages is acknowledged, so each is sent again.
 
+mod gateways;
 mod ledger;
 mod queue;
 mod refusals;
@@ -27,7 +28,7 @@ use muster_store::{
 pub use queue::{Queue, Reply};
 use tokio::sync::mpsc;
 
-use self::{ledger::Ledger, queue::Job};
+use self::{gateways::Gateways, ledger::Ledger, queue::Job};
 use crate::{Platform, Result, ingest::Prepared, metrics::Tally};
 
 /// Keeps a transaction short, and so the wait of those that arrive during it.
@@ -59,6 +60,7 @@ struct Batch {
     rejections: Vec<rejections::NewRejection>,
     sightings: HashMap<[String; 2], SightingRow>,
     ledger: Ledger,
+    gateways: Gateways,
     tally: Tally,
     /// Devices that changed in a way that no entry shows.
     touched: Vec<DeviceId>,
@@ -146,10 +148,12 @@ impl Platform {
         for job in jobs {
             acknowledgements.push(batch.take_in(&mut tx, &mut job.work, job.reply).await?);
         }
-        let Batch { entries, events, rejections, sightings, ledger, tally, touched } = batch;
+        let Batch { entries, events, rejections, sightings, ledger, gateways, tally, touched } =
+            batch;
         let unknown: i64 = sightings.values().map(|seen| seen.messages).sum();
         sightings::record(&mut tx, sightings.into_values().collect(), limits::INBOX_DEVICES)
             .await?;
+        gateways.save(&mut tx, &ledger, self.clock.now_ms()).await?;
         ledger.save(&mut tx, self.clock.now_ms()).await?;
         events::insert(&mut tx, &events).await?;
         let evicted =

@@ -8,7 +8,7 @@ use muster_model::{
 };
 use muster_store::{Tx, events::NewEvent};
 
-use super::{Batch, ledger::OpenStream, refusals::Refusals};
+use super::{Batch, gateways::Slots, ledger::OpenStream, refusals::Refusals};
 use crate::{
     Result,
     ingest::{Accepted, Checked, Group, Prepared},
@@ -31,6 +31,9 @@ impl Batch {
         always_answer: bool,
     ) -> Result<Option<Acknowledgement>> {
         let groups = std::mem::replace(&mut report.groups, Ok(Vec::new()));
+        let queue = report.queue.take();
+        let delivered = groups.iter().flatten().filter(|group| group.device.is_ok());
+        let delivered = delivered.map(|group| group.records.len() as u64).sum();
         let (sender, first_entry) = (&report.sender, self.entries.len());
         let mut settling =
             Settling { batch: self, report, refusals: Refusals::default(), warnings: Vec::new() };
@@ -48,7 +51,18 @@ impl Batch {
                 && !(group.records.is_empty() && group.losses.is_empty());
             acks.push(settling.settle_group(tx, group).await?);
         }
-        let Settling { refusals, warnings, .. } = settling;
+        let Settling { refusals, mut warnings, .. } = settling;
+        match queue.map(|queue| *queue) {
+            Some(Ok(state)) => {
+                let ledger = &mut self.ledger;
+                self.gateways
+                    .observe(tx, ledger, sender.id(), state, delivered, report.received_ms)
+                    .await?;
+                self.touched.push(sender.id());
+            }
+            Some(Err(cause)) => warnings.push(format!("queue was left out: {cause}")),
+            None => {}
+        }
         if !refusals.is_empty() {
             must_answer = true;
             self.touched.push(sender.id());
@@ -96,6 +110,7 @@ impl Settling<'_> {
             return Ok(ack);
         };
         let mut stream = self.batch.ledger.open((device, generation.clone()));
+        stream.slots = self.report.sender.row.gateway.then(Slots::default);
         let at_limit = stream.state.is_fragmented().then(|| stream.fork());
         for checked in records {
             match checked.seq.filter(|seq| stream.state.committed.contains(*seq)) {
@@ -106,11 +121,21 @@ impl Settling<'_> {
         for loss in &group.losses {
             stream.state.lost.insert(loss.from..=loss.to);
             ack.lost.insert(loss.from..=loss.to);
+            for (time_ms, seq) in
+                loss.times(self.report.received_ms).into_iter().zip([loss.from, loss.to])
+            {
+                if let Some((slots, time_ms)) = stream.slots.as_mut().zip(time_ms) {
+                    slots.at(time_ms).cover(seq);
+                }
+            }
         }
         for snapshot in group.snapshots.drain(..) {
             stream.state.observe(snapshot.accepted, snapshot.queued, snapshot.sent_ms);
         }
         separate_lists(&mut ack, &stream);
+        if let Some(slots) = stream.slots.take() {
+            self.batch.gateways.carry(self.report.sender.id(), &stream.key, slots);
+        }
         match at_limit.filter(|before| stream.state.range_count() > before.state.range_count()) {
             // Readings matter more than their account, so it is the ledger that stops growing.
             Some(before) => {
@@ -157,7 +182,7 @@ impl Settling<'_> {
             }
         };
         if let Some((stream, seq)) = stream.zip(seq) {
-            stream.commit(seq, hash);
+            stream.commit(seq, hash, &accepted.record);
             stream.state.partial += u64::from(!accepted.left_out.is_empty());
             ack.committed.insert(seq..=seq);
         }
@@ -192,9 +217,14 @@ impl Settling<'_> {
         stream: &mut OpenStream,
         ack: &mut StreamAck,
     ) -> Result<()> {
-        let Some(stored) =
-            stream.stored_hash(tx, seq).await?.filter(|stored| *stored != checked.hash)
-        else {
+        let differing = stream.stored_hash(tx, seq).await?.filter(|stored| *stored != checked.hash);
+        if let Some(slots) = &mut stream.slots {
+            let accepted = checked.verdict.as_ref();
+            let slot = slots
+                .at(accepted.map_or(self.report.received_ms, |accepted| accepted.record.time_ms));
+            *if differing.is_some() { &mut slot.conflicts } else { &mut slot.repeats } += 1;
+        }
+        let Some(stored) = differing else {
             stream.state.duplicates += 1;
             self.batch.tally.duplicate += 1;
             ack.committed.insert(seq..=seq);

@@ -138,7 +138,7 @@ impl Platform {
         Ok(())
     }
 
-    pub(super) async fn describe(&self, row: &DeviceRow) -> Result<Device> {
+    pub(crate) async fn describe(&self, row: &DeviceRow) -> Result<Device> {
         let gateway = match row.via_id {
             Some(id) => self.registry.by_id(id).await?,
             None => None,

@@ -8,6 +8,7 @@ use muster_model::{
     ack::Failure,
     excerpt,
     message::{Loss, Message, Origin},
+    queue::QueueState,
     record::Freshness,
     time,
     topic::Uplink,
@@ -25,6 +26,8 @@ pub struct Prepared {
     pub received_ms: i64,
     pub id: Option<Json>,
     pub is_batch: bool,
+    /// Only of a gateway.
+    pub queue: Option<Box<Result<QueueState, String>>>,
     /// An error means that the message failed whole.
     pub groups: Result<Vec<Group>, Failure>,
 }
@@ -62,6 +65,7 @@ impl Prepared {
             received_ms,
             id: None,
             is_batch: false,
+            queue: None,
             groups: Err(failure),
         }
     }
@@ -83,13 +87,14 @@ impl Platform {
         payload: Bytes,
         received_ms: i64,
     ) -> Result<Prepared> {
-        let (id, is_batch, groups) = match Message::parse(&payload) {
+        let (id, is_batch, queue, groups) = match Message::parse(&payload) {
             Ok(mut message) => (
                 message.id.take(),
                 message.is_batch,
+                message.queue.take().filter(|_| sender.row.gateway).map(Box::new),
                 self.sort(&sender, message, received_ms).await?,
             ),
-            Err(unreadable) => (unreadable.id, false, Err(unreadable.failure)),
+            Err(unreadable) => (unreadable.id, false, None, Err(unreadable.failure)),
         };
         Ok(Prepared {
             sender,
@@ -98,6 +103,7 @@ impl Platform {
             received_ms,
             id,
             is_batch,
+            queue,
             groups,
         })
     }

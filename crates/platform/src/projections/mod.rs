@@ -58,6 +58,14 @@ impl Cursor {
     pub fn applied(&self) -> u64 {
         *self.applied.borrow()
     }
+
+    /// False if it has not by then.
+    pub async fn reaches(&self, position: u64, patience: Duration) -> bool {
+        let mut applied = self.applied.subscribe();
+        tokio::time::timeout(patience, applied.wait_for(|applied| *applied >= position))
+            .await
+            .is_ok()
+    }
 }
 
 impl Feed {
@@ -96,11 +104,7 @@ impl Feed {
     pub async fn catch_up(&self, cursor: &Cursor) {
         let committed = self.committed();
         if cursor.applied() < committed {
-            let _ = tokio::time::timeout(
-                LONGEST_CATCH_UP,
-                cursor.applied.subscribe().wait_for(|applied| *applied >= committed),
-            )
-            .await;
+            cursor.reaches(committed, LONGEST_CATCH_UP).await;
         }
     }
 }

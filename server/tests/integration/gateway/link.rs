@@ -27,6 +27,8 @@ async fn eight_hours_offline_fit_the_quota_and_arrive_once(on: On) {
         Vec::from_iter(site.ledger("committed").await.into_values()),
         [(1..=RECORDS as u64).into()]
     );
+    let report = site.app.api.report("").await;
+    assert_eq!([&report["totals"]["committed"], &report["backlog"]["peakRecords"]], [RECORDS; 2]);
 }
 
 async fn a_lost_acknowledgement_is_a_repeat_and_changed_content_a_conflict(on: On) {
@@ -61,7 +63,13 @@ async fn a_lost_acknowledgement_is_a_repeat_and_changed_content_a_conflict(on: O
     site.boot().await;
     site.drain().await;
     site.assert_accounted(|_| true).await;
-    assert_eq!(site.app.api.list(A, "streams").await[0]["conflicts"], 1);
+    let report = site.app.api.verify("", "").await.expect(200);
+    let counts = [
+        &report["totals"]["repeats"],
+        &report["totals"]["conflicts"],
+        &report["verification"]["duplicateRows"],
+    ];
+    assert_eq!(counts, [1, 1, 0]);
 }
 
 async fn readings_sent_into_a_black_hole_are_stored_once_at_their_own_time(on: On) {

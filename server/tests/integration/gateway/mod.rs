@@ -3,5 +3,6 @@
 mod disk;
 mod link;
 mod overflow;
+mod report;
 mod site;
 mod sources;

@@ -133,6 +133,13 @@ impl Site {
         until(true, async || self.door.post("a", json!({"records": []})).await.is_some()).await;
     }
 
+    /// On the same port, since the proxy leads there.
+    pub async fn restart_server(self, meanwhile: impl AsyncFnOnce(&mut muster::Options)) -> Self {
+        let mut app = self.app;
+        app.options.mqtt = app.server.mqtt.first().map(|(_, address)| address.to_string());
+        Self { app: app.restart_after(meanwhile).await, ..self }
+    }
+
     pub async fn kill(&mut self) {
         self.gateway.take().unwrap().kill().await.unwrap();
     }
@@ -228,5 +235,21 @@ impl Site {
             stored.len(),
             kept.len()
         );
+        let rows = self
+            .register
+            .iter()
+            .map(|entry| format!("a,{},{},{}\n", entry.generation, entry.seq, entry.count));
+        let register = format!("device,generation,seq,count\n{}", String::from_iter(rows));
+        let (report, lost) =
+            (self.app.api.verify("", register).await.expect(200), self.register.len() - kept.len());
+        let counts = &report["verification"]["register"];
+        assert_eq!(
+            [&counts["matched"], &counts["declared"]],
+            [kept.len(), lost],
+            "{}",
+            report["verification"]
+        );
+        let verdict = json!(if lost > 0 { "complete_with_declared_loss" } else { "complete" });
+        until(verdict, async || self.app.api.report("").await["verdict"].clone()).await;
     }
 }

@@ -8,7 +8,7 @@ use super::{Json, json};
 pub struct Api {
     client: Client,
     pub origin: String,
-    key: Option<String>,
+    pub key: Option<String>,
 }
 
 pub struct Reply {

@@ -1,0 +1,211 @@
+//! Says what became of each row of a register.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use muster_model::{
+    ContentHash, DeviceAddress, RangeSet,
+    reconciliation::{Finding, FindingKind, RegisterCheck, Report},
+    time::rfc3339,
+};
+use muster_store::ledger::{self, HashRun};
+
+use super::{
+    Findings,
+    content::{CLOCK_SLACK_MS, Difference},
+    history::DeviceCheck,
+    resolve::{Listing, Target},
+};
+use crate::{Platform, Result, reconciliation::register::Row};
+
+enum Fate {
+    Matched,
+    Declared,
+    Queued,
+    OutsidePeriod,
+    /// The ledger or the check of history has named it already.
+    Missing,
+    Named(Difference),
+}
+
+type Checks = BTreeMap<DeviceAddress, DeviceCheck>;
+
+impl Platform {
+    pub(super) async fn judge_rows(
+        &self,
+        report: &Report,
+        listing: &Listing,
+        checks: &Checks,
+        findings: &mut Findings,
+    ) -> Result<RegisterCheck> {
+        let rows = &listing.register.rows;
+        let mut counts = RegisterCheck {
+            rows: rows.len() as u64,
+            ignored_columns: listing.ignored_columns.clone(),
+            ..Default::default()
+        };
+        let other_hashes = self.compare_hashes(listing, checks, &mut counts).await?;
+        let disordered = disordered(listing, checks);
+        counts.out_of_order = disordered.len() as u64;
+        for (place, row) in rows.iter().enumerate() {
+            let target = &listing.targets[row.subject];
+            let Some(check) = checks.get(&target.device) else { continue };
+            let mut name = |(kind, detail): Difference| {
+                let generation = target.generation.clone().filter(|_| row.seq.is_some());
+                let seqs = row.seq.map(|seq| RangeSet::from(seq..=seq)).unwrap_or_default();
+                findings.add(Finding {
+                    kind,
+                    device: target.device.clone(),
+                    generation,
+                    seqs,
+                    line: Some(row.line),
+                    detail,
+                });
+            };
+            let fate =
+                match (check.found.get(&place), other_hashes.get(&place).zip(row.hash), row.seq) {
+                    (Some(_), Some((stored, listed)), _) => Fate::Named((
+                        FindingKind::ContentDiffers,
+                        format!("its hash is {listed} in the register and {stored} in the ledger"),
+                    )),
+                    (Some(found), ..) => found
+                        .difference
+                        .clone()
+                        .map_or(Fate::Matched, |difference| Fate::Named(*difference)),
+                    (None, _, Some(seq)) => fate_by_identity(seq, target, check, report),
+                    (None, _, None) => fate_by_time(row, check, report),
+                };
+            *match &fate {
+                Fate::Matched => &mut counts.matched,
+                Fate::Declared => &mut counts.declared,
+                Fate::Queued => &mut counts.queued,
+                Fate::OutsidePeriod => &mut counts.outside_period,
+                Fate::Missing => &mut counts.missing,
+                Fate::Named((FindingKind::LostBeforeQueue, _)) => &mut counts.lost_before_queue,
+                Fate::Named((FindingKind::UnitDiffers, _)) => &mut counts.unit_differs,
+                Fate::Named(_) => &mut counts.content_differs,
+            } += 1;
+            if let Fate::Named(difference) = fate {
+                name(difference);
+            }
+            if disordered.contains(&place) {
+                name((
+                    FindingKind::OutOfOrder,
+                    "history has it and the row above it the other way round".into(),
+                ));
+            }
+        }
+        Ok(counts)
+    }
+
+    /// The ledger's hash for each row that lists another.
+    async fn compare_hashes(
+        &self,
+        listing: &Listing,
+        checks: &Checks,
+        counts: &mut RegisterCheck,
+    ) -> Result<HashMap<usize, ContentHash>> {
+        let mut others = HashMap::new();
+        for check in checks.values() {
+            for (generation, stream) in &check.streams {
+                let (key, mut runs) =
+                    ((check.device.id(), generation.clone()), Vec::<HashRun>::new());
+                let mut read_through = 0;
+                for (seq, place) in
+                    stream.rows.iter().filter(|(seq, _)| stream.report.committed.contains(*seq))
+                {
+                    let Some(listed) = listing.register.rows[*place].hash else { continue };
+                    if *seq > read_through {
+                        runs = ledger::hashes_from(&self.db, &key, *seq).await?;
+                        let end =
+                            runs.last().map_or(0, |run| run.first_seq + run.hashes.len() as u64);
+                        read_through = if end > *seq { end - 1 } else { u64::MAX };
+                    }
+                    match runs[..runs.partition_point(|run| run.first_seq <= *seq)]
+                        .last()
+                        .and_then(|run| run.get(*seq))
+                    {
+                        Some(stored) if stored != listed => drop(others.insert(*place, stored)),
+                        Some(_) => {}
+                        None => counts.hashes_unchecked += 1,
+                    }
+                }
+            }
+        }
+        Ok(others)
+    }
+}
+
+fn never_accepted(detail: String, report: &Report) -> Fate {
+    let caveat = report
+        .silent_since
+        .map(|since_ms| format!(", unless since it fell silent at {}", rfc3339(since_ms)));
+    Fate::Named((FindingKind::LostBeforeQueue, detail + &caveat.unwrap_or_default()))
+}
+
+fn fate_by_identity(seq: u64, target: &Target, check: &DeviceCheck, report: &Report) -> Fate {
+    let stream = target.generation.as_ref().and_then(|generation| check.streams.get(generation));
+    match stream.map(|stream| &stream.report).filter(|stream| stream.accepted.contains(seq)) {
+        Some(stream) if stream.queued.contains(seq) => Fate::Queued,
+        Some(stream) if stream.lost.contains(seq) || stream.rejected.contains(seq) => {
+            Fate::Declared
+        }
+        Some(_) => Fate::Missing,
+        None if seq <= target.accepted => Fate::OutsidePeriod,
+        None if target.accepted == 0 => {
+            never_accepted("the gateway has accepted nothing in this generation".into(), report)
+        }
+        None => never_accepted(
+            format!("the gateway has accepted no seq above {}", target.accepted),
+            report,
+        ),
+    }
+}
+
+fn fate_by_time(row: &Row, check: &DeviceCheck, report: &Report) -> Fate {
+    let Some(time) = row.time else {
+        return Fate::Named((
+            FindingKind::LostBeforeQueue,
+            "the gateway gave it no identity".into(),
+        ));
+    };
+    let slack_ms = time.precision_ms.max(CLOCK_SLACK_MS);
+    let mut streams = check.streams.values().map(|stream| &stream.report);
+    let mut spans = streams
+        .clone()
+        .flat_map(|stream| &stream.losses)
+        .filter_map(|loss| loss.first_at.zip(loss.last_at));
+    if !(report.from..report.to).contains(&time.ms) {
+        Fate::OutsidePeriod
+    } else if spans
+        .any(|(first_ms, last_ms)| (first_ms - slack_ms..=last_ms + slack_ms).contains(&time.ms))
+    {
+        Fate::Declared
+    } else if streams.any(|stream| !stream.queued.is_empty()) {
+        Fate::Queued
+    } else {
+        never_accepted(
+            format!(
+                "history has no such reading at {}, and the gateway declared no loss then",
+                rfc3339(time.ms)
+            ),
+            report,
+        )
+    }
+}
+
+/// The rows whose record is on the wrong side of the one above it in its stream. A register may list the newest first.
+fn disordered(listing: &Listing, checks: &Checks) -> HashSet<usize> {
+    let (mut last, mut rising, mut falling) = (HashMap::new(), HashSet::new(), HashSet::new());
+    for (place, row) in listing.register.rows.iter().enumerate() {
+        let found = checks
+            .get(&listing.targets[row.subject].device)
+            .and_then(|check| check.found.get(&place));
+        let Some(key) = found.map(|found| found.key) else { continue };
+        match last.insert(row.subject, key) {
+            Some(above) if above < key => drop(rising.insert(place)),
+            Some(above) if above > key => drop(falling.insert(place)),
+            _ => {}
+        }
+    }
+    std::cmp::min_by_key(falling, rising, HashSet::len)
+}

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use leptos::{ev, prelude::*, task::spawn_local};
+use leptos::{context::Provider, ev, prelude::*, task::spawn_local};
 use muster_model::ProblemKind;
 use serde::{Serialize, de::DeserializeOwned};
 use wasm_bindgen::{JsCast, closure::Closure};
@@ -21,13 +21,21 @@ pub struct Live {
 }
 
 impl Live {
+    fn new() -> Self {
+        Self { tick: RwSignal::new(0), is_stale: RwSignal::new(false) }
+    }
     pub fn refresh(self) {
         self.tick.update(|tick| *tick += 1);
     }
 }
 
 pub fn provide() {
-    provide_context(Live { tick: RwSignal::new(0), is_stale: RwSignal::new(false) });
+    provide_context(Live::new());
+}
+
+/// For what never changes: nothing in it is fetched again when the server signals.
+pub fn fixed(content: impl FnOnce() -> AnyView + Send + 'static) -> AnyView {
+    view! { <Provider value=Live::new()>{content()}</Provider> }.into_any()
 }
 
 struct Stream {

@@ -75,7 +75,7 @@ test("the calculator sizes a queue, and writes settings that the gateway takes",
   await expect(page.getByRole("main")).toContainText(/576,000.*147,456,000 bytes.*9,600 s/);
   await fill(page, { "Records a second": "100", Gateway: "meter.gw" });
   for (const source of ["mqtt", "modbus", "stdin", "http"]) {
-    await page.getByLabel("Source").selectOption(source);
+    await page.getByRole("combobox", { name: "Source", exact: true }).selectOption(source);
     await press(page, "Work it out");
     await expect(page.getByRole("group", { name: "gateway.toml" })).toContainText(`type = "${source}"`);
     expect(gateway.check(await shown(page, "gateway.toml"))).toContain("1410 MiB");

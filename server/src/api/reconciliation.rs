@@ -1,7 +1,7 @@
 use axum::{
     Json,
     extract::Request,
-    http::StatusCode,
+    http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
 use muster_model::{
@@ -78,8 +78,14 @@ pub async fn verify(
     request: Request,
 ) -> Answer<Response> {
     let verifying = platform.begin_verifying(&actor, &gateway).await?;
+    // So that an export that failed, and left an empty file, does not pass.
+    let names_a_file = request
+        .headers()
+        .get(header::CONTENT_TYPE)
+        .is_some_and(|kind| kind.as_bytes().starts_with(b"text/"));
     let body = axum::body::to_bytes(request.into_body(), limits::REGISTER_BYTES).await;
-    let register = Some(body.map_err(|_| register_too_large())?).filter(|body| !body.is_empty());
+    let register = Some(body.map_err(|_| register_too_large())?)
+        .filter(|body| names_a_file || !body.is_empty());
     let report = platform.verify(verifying, &period, register, query.tz.as_deref()).await?;
     export.of(&if query.save { platform.save_snapshot(&actor, report).await? } else { report })
 }

@@ -104,5 +104,7 @@ pub fn SnapshotPage() -> impl IntoView {
             {body(shown)}
         }
     };
-    loaded(move || (id.get(), cursor.get()), |(id, cursor)| read_snapshot(id, cursor), page)
+    live::fixed(move || {
+        loaded(move || (id.get(), cursor.get()), |(id, cursor)| read_snapshot(id, cursor), page)
+    })
 }

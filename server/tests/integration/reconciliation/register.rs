@@ -75,7 +75,7 @@ async fn a_register_gives_the_same_result_however_it_was_saved(on: On) {
             "productKey,deviceId,generation,seq,timestamp,count\n",
             "thermo,a,g1,{n},{ms},\"{n},000\"\n\n",
         ),
-        ("device,seq,property,value,unit\n", "thermo.a,{n},TEMP,{n}.50,C\n"),
+        ("device,seq,property,value,unit\n", "thermo.a,{n},TEMP,{n}．５０,C\n"),
         ("time,temp\n", "{D}/{M}/{Y} 21:0{n},{n}.5\n"),
     ];
     let spelt = spelt.map(|(header, row)| day.register(header, row).into_bytes());
@@ -146,5 +146,7 @@ async fn a_register_that_cannot_be_read_for_sure_is_refused_with_the_cause() {
         day.verify(register).await.expect_problem(400, cause);
     }
     day.app.api.verify("", "seq,time\n1,2026-01-31 10:00\n").await.expect_problem(400, "time zone");
+    let empty = day.app.api.request(Method::POST, &format!("{GW}/reconciliation/verify"));
+    Reply::to(empty.header("content-type", "text/csv")).await.expect_problem(400, "is empty");
     day.app.api.verify("tz=Mars", "seq\n1\n").await.expect_problem(400, "IANA");
 }

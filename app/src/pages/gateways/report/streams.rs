@@ -80,7 +80,7 @@ fn loss(loss: &DeclaredLoss) -> AnyView {
         .first_at
         .zip(loss.last_at)
         .map(|(first, last)| view! { ", taken " {moment(first)} " to " {moment(last)} });
-    let reason = (!loss.reason.is_empty()).then(|| format!(": {}", loss.reason));
+    let reason = (!loss.reason.is_empty()).then(|| format!(" ({})", loss.reason));
     view! { <li class="muted">"Seq " {seqs} " declared lost" {times} {reason}</li> }.into_any()
 }
 

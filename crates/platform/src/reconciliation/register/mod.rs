@@ -59,6 +59,9 @@ impl Register {
                 "the register is not UTF-8 text: save it as \"CSV UTF-8\"",
             ));
         }
+        if text.trim().is_empty() {
+            return Err(Problem::invalid("the register is empty"));
+        }
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let header = Header::find(&text)?;
         let body = || lines(&text, header.separator).skip_while(|(line, _)| *line <= header.line);

@@ -4,7 +4,14 @@ const GROUPING: [char; 5] = [' ', '\u{A0}', '\u{202F}', '\'', '’'];
 
 /// Each number that `text` can mean, in Rust's spelling: `1,234` is 1234 or 1.234.
 pub fn readings_of(text: &str) -> impl Iterator<Item = String> {
-    let text = text.replace(GROUPING, "").replace('−', "-");
+    let narrow = |letter: char| match letter {
+        '−' => '-',
+        // Full-width digits and signs, as an East Asian keyboard types them.
+        '！'..='～' => char::from_u32(u32::from(letter) - 0xFEE0).unwrap_or(letter),
+        _ => letter,
+    };
+    let text: String =
+        text.chars().filter(|letter| !GROUPING.contains(letter)).map(narrow).collect();
     [('.', ','), (',', '.')].into_iter().filter_map(move |(point, group)| {
         let (whole, fraction) =
             text.split_once(point).map_or((&*text, None), |(whole, rest)| (whole, Some(rest)));

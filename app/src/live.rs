@@ -124,7 +124,8 @@ where
         keep_fresh(key, asked, fetch, answer);
         let error = Memo::new(move |_| answer.with(|answer| answer.as_ref().err().cloned()));
         move || {
-            error.track();
+            // A memo that is only tracked never runs, and so would never signal.
+            error.with(|_| ());
             match answer.get_untracked() {
                 Ok(first) => {
                     let data = Memo::new(move |last: Option<&T>| {

@@ -69,7 +69,8 @@ test("an admin follows a backlog from draining to complete, and checks it agains
   await expect(page.getByRole("row", { name: /Snapshot/ })).toHaveText([/Snapshot 1, verified/]);
 });
 
-test("the calculator sizes a queue, and writes settings that the gateway takes", async ({ page, server, gateway }) => {
+test("the calculator sizes a queue, and writes settings that the gateway takes", async ({ page, server, gateway, expectedErrors }) => {
+  expectedErrors.push(/status of 400/);
   await setUp(page, server);
   await open(page, "/gateways/plan");
   await expect(page.getByRole("main")).toContainText(/576,000.*147,456,000 bytes.*9,600 s/);
@@ -81,4 +82,12 @@ test("the calculator sizes a queue, and writes settings that the gateway takes",
     expect(gateway.check(await shown(page, "gateway.toml"))).toContain("1410 MiB");
   }
   await expect(page.getByRole("main")).toContainText("the queue never drains");
+
+  await page.getByLabel("When the queue is full").selectOption("refuse");
+  for (const [source, alerts] of [["modbus", 1], ["http", 0]] as const) {
+    await page.getByRole("combobox", { name: "Source", exact: true }).selectOption(source);
+    await press(page, "Work it out");
+    await expect(page.getByRole("alert")).toHaveCount(alerts);
+    await expect(page.getByRole("group", { name: "gateway.toml" })).toHaveCount(1 - alerts);
+  }
 });

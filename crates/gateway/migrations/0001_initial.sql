@@ -38,4 +38,10 @@ CREATE TABLE last_seen (
 ) STRICT;
 INSERT INTO last_seen VALUES (0);
 
+-- Tells this queue from one that takes its place.
+CREATE TABLE queue (
+    id TEXT NOT NULL
+) STRICT;
+INSERT INTO queue VALUES (lower(hex(randomblob(8))));
+
 PRAGMA user_version = 1;

@@ -50,6 +50,7 @@ pub async fn until_stopped(settings: Settings) -> Result<()> {
             clock: clock.clone(),
             board: board.clone(),
             upward: upward.clone(),
+            gateway: settings.server.username.clone(),
             source: source.clone(),
         };
         sources::start(context, &settings, &mut router, &mut tasks).await?;

@@ -121,13 +121,13 @@ pub async fn ask(settings: &Settings) -> Result<Status> {
 
 impl fmt::Display for Status {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let QueueState { records, bytes, quota_bytes, oldest_age_ms, fault, .. } = &self.queue;
+        let QueueState { records, oldest_age_ms, fault, .. } = &self.queue;
         writeln!(out, "Gateway  {}", if self.is_running { "running" } else { "not running" })?;
         writeln!(
             out,
             "Queue    {records} records, the oldest {} s old; {}% full",
             oldest_age_ms / 1_000,
-            bytes * 100 / quota_bytes.max(&1)
+            self.queue.permille() / 10
         )?;
         writeln!(
             out,

@@ -43,7 +43,7 @@ impl Platform {
         events::prune(&self.db, self.retention_start_ms()).await?;
         commands::prune(&self.db, self.retention_start_ms()).await?;
         ledger::prune_details(&self.db, self.retention_start_ms()).await?;
-        gateways::prune(&self.db, self.retention_start_ms()).await?;
+        gateways::prune(&self.db, self.retention_start_ms(), now_ms).await?;
         ledger::prune_hashes(&self.db, now_ms - limits::DEDUPE_HORIZON_MS).await?;
         Ok(sign_in::prune(&self.db, now_ms).await?)
     }

@@ -110,7 +110,7 @@ impl Queue {
             oldest_age_ms: oldest
                 .and_then(|oldest| oldest["timestamp"].as_i64())
                 .map_or(0, |time_ms| now_ms.abs_diff(time_ms)),
-            fault: None,
+
             // Its queue is in memory, so what an earlier demo left in it shows as unexplained.
             generations: Some(vec![self.generation.clone()]),
             earlier: self
@@ -118,6 +118,7 @@ impl Queue {
                 .iter()
                 .map(|(time_ms, held)| [now_ms.abs_diff(*time_ms), *held, held * RECORD_BYTES])
                 .collect(),
+            ..QueueState::default()
         };
         let stream = self.named(json!({"accepted": self.accepted, "queued": queued.as_slice()}));
         (

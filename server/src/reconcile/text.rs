@@ -34,6 +34,12 @@ pub fn of(report: &Report) -> String {
         ),
     ];
     lines.extend(backlog.fault.iter().map(|fault| format!("Fault: {fault}")));
+    lines.extend(backlog.resets.iter().map(|(from_ms, to_ms)| {
+        let [from, to] = [*from_ms, *to_ms].map(rfc3339);
+        format!(
+            "Its queue was lost between {from} and {to}: only a register can show what was in it"
+        )
+    }));
     let silence = report.silent_since.map(rfc3339);
     lines.extend(
         silence

@@ -82,6 +82,7 @@ fn state(gateway: &GatewaySummary) -> (&'static str, String) {
         GatewaySummary { unexplained: count @ 1.., .. } => {
             ("badge bad", format!("{} unexplained", format::count(*count)))
         }
+        GatewaySummary { was_reset: true, .. } => ("badge bad", "Queue was lost".into()),
         _ if gateway.device.disabled => ("badge idle", "Disabled".into()),
         _ if !gateway.device.online => ("badge idle", "Offline".into()),
         GatewaySummary { reported_at: None, .. } => ("badge good", "Online".into()),

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use muster_model::DeviceAddress;
+use muster_model::{DeviceAddress, Json, time};
 use rusqlite::{OptionalExtension, Result, params};
 use serde::Serialize;
 
@@ -22,7 +22,7 @@ const MOST_STREAMS: usize = 20_000;
 const SUMMARISED_AT_ONCE: usize = 60;
 
 pub(super) const URGENT: &str = "-urgent";
-const SUMMARIES: &str = "-summary";
+pub(super) const SUMMARIES: &str = "-summary";
 
 /// A reading's identity.
 #[derive(Debug, Serialize)]
@@ -59,6 +59,18 @@ pub(super) struct Row {
     pub received_ms: i64,
     pub quality: String,
     pub content: String,
+}
+
+impl Row {
+    /// The time that the server would give it.
+    fn time_ms(&self) -> i64 {
+        let own = || {
+            time::parse(&serde_json::from_str::<Json>(&self.content).ok()?["timestamp"], None).ok()
+        };
+        own()
+            .filter(|time_ms| time::is_plausible(*time_ms, self.received_ms))
+            .unwrap_or(self.received_ms)
+    }
 }
 
 impl Disk {
@@ -213,6 +225,7 @@ impl Disk {
             records: 0,
             first_tick_ms: None,
             lost: 0,
+            gaps: 0,
             backlog_through: 0,
             reported: None,
             hold: None,
@@ -295,12 +308,16 @@ impl Disk {
             .prepare_cached("DELETE FROM records WHERE stream = ?1 AND seq BETWEEN ?2 AND ?3")?
             .execute(bounds)? as u64;
         self.records -= deleted;
-        let mut first = self
-            .db
-            .prepare_cached("SELECT tick_ms FROM records WHERE stream = ?1 ORDER BY seq LIMIT 1")?;
-        let first_tick_ms = first.query_row([id], |row| row.get(0)).optional()?;
+        let mut first = self.db.prepare_cached(
+            "SELECT seq, tick_ms FROM records WHERE stream = ?1 ORDER BY seq LIMIT 1",
+        )?;
+        let first: Option<(i64, i64)> = first.query_row([id], |row| row.try_into()).optional()?;
         self.streams.entry(id).and_modify(|stream| {
-            (stream.records, stream.first_tick_ms) = (stream.records - deleted, first_tick_ms)
+            (stream.records, stream.first_tick_ms) =
+                (stream.records - deleted, first.map(|(_, tick_ms)| tick_ms));
+            if first.is_none_or(|(seq, _)| seq.unsigned_abs() > stream.backlog_through) {
+                stream.backlog_through = 0;
+            }
         });
         Ok(())
     }
@@ -312,7 +329,7 @@ impl Disk {
 
     /// Joins the range that ends just before, so that an outage of any length takes one row.
     fn record_loss(&mut self, id: i64, row: &Row, reason: &str) -> Result<()> {
-        let values = params![id, row.seq.cast_signed(), row.received_ms, reason];
+        let values = params![id, row.seq.cast_signed(), row.time_ms(), reason];
         if self.db.prepare_cached("UPDATE losses SET last_seq = ?2, last_ms = ?3 WHERE stream = ?1 AND last_seq = ?2 - 1 AND reason = ?4")?.execute(values)? == 0 {
             self.db.prepare_cached("INSERT INTO losses VALUES (?1, ?2, ?2, ?3, ?3, ?4)")?.execute(values)?;
         }

@@ -3,7 +3,11 @@
 //! One message is in flight at a time, and each is read from the front of what remains. So order
 //! holds through any retry, and nothing needs remembering between messages.
 
-use std::{collections::BTreeMap, fmt::Write, time::Instant};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Write,
+    time::Instant,
+};
 
 use muster_model::{
     Json, RangeSet,
@@ -15,13 +19,17 @@ use rusqlite::Result;
 use serde_json::json;
 
 use super::{
-    append::URGENT,
+    append::{SUMMARIES, URGENT},
     disk::{Disk, Hold, Stream},
 };
 
 const CONTENT_BYTES: usize = 256 * 1024;
 /// Deleting from more streams at once could outgrow the log's share of the quota.
 const STREAMS_WITH_RECORDS: usize = 64;
+/// So that many live streams cannot keep the backlog out.
+const KEPT_FOR_BACKLOG: usize = 16;
+/// Well before the server's ledger for the stream is full.
+const GAPS_PER_GENERATION: usize = muster_model::limits::RANGES_PER_STREAM / 10;
 const SNAPSHOTS: usize = 500;
 const LOSSES: usize = 200;
 /// An older record says that it is replayed, which the server cannot tell from a clock that is wrong.
@@ -55,7 +63,8 @@ pub struct Batch {
 #[derive(Default)]
 struct Part {
     seqs: RangeSet,
-    lost: Vec<[u64; 2]>,
+    /// The first and last seq, and the time of the last.
+    lost: Vec<([u64; 2], i64)>,
     accepted: u64,
 }
 
@@ -88,41 +97,51 @@ impl Disk {
 
     pub(super) fn next_batch(&mut self, wanted: Wanted) -> Result<Batch> {
         let mut batch = Batch { state: self.state()?, ..Batch::default() };
-        let turn = self
-            .streams
-            .range(self.last_served + 1..)
-            .chain(self.streams.range(..=self.last_served));
-        let due: Vec<(i64, &Stream)> =
-            turn.filter(|(_, stream)| is_due(stream)).map(|(id, stream)| (*id, stream)).collect();
-        let (urgent, mut plain): (Vec<_>, Vec<_>) = due
+        let due = Vec::from_iter(
+            self.streams
+                .iter()
+                .map(|(id, stream)| (*id, stream))
+                .filter(|(_, stream)| is_due(stream)),
+        );
+        let (urgent, plain): (Vec<_>, Vec<_>) = due
             .iter()
             .copied()
             .filter(|(_, stream)| stream.records > 0)
             .partition(|(_, stream)| stream.generation.ends_with(URGENT));
         // A device's older generations drain first.
-        let mut oldest = BTreeMap::new();
-        for (id, stream) in
-            plain.iter().filter(|(_, stream)| stream.backlog_through > 0 || wanted.keeps_order)
-        {
-            oldest
-                .entry((&stream.device, &stream.source))
-                .and_modify(|oldest: &mut i64| *oldest = *id.min(oldest))
-                .or_insert(*id);
-        }
-        batch.urgent = self.fill(&mut batch, &urgent, wanted.total, |_| (0, u64::MAX))?;
+        let mut lanes = BTreeSet::new();
+        let mut behind = plain.clone();
+        behind.retain(|(_, stream)| {
+            (stream.backlog_through > 0 || wanted.keeps_order)
+                && lanes.insert((
+                    &stream.device,
+                    &stream.source,
+                    stream.generation.ends_with(SUMMARIES),
+                ))
+        });
+        let [mut last_live, mut last_behind] = self.last_served;
+        let everything = |_: &Stream| (0, u64::MAX);
+        batch.urgent = self.fill(
+            &mut batch,
+            urgent,
+            &mut 0,
+            [wanted.total, STREAMS_WITH_RECORDS],
+            everything,
+        )?;
         if !wanted.keeps_order {
-            let most = wanted.live.min(wanted.total - batch.count());
-            batch.live =
-                self.fill(&mut batch, &plain, most, |stream| (stream.backlog_through, u64::MAX))?;
+            let most = [
+                wanted.live.min(wanted.total - batch.count()),
+                STREAMS_WITH_RECORDS - behind.len().min(KEPT_FOR_BACKLOG),
+            ];
+            batch.live = self.fill(&mut batch, plain, &mut last_live, most, |stream| {
+                (stream.backlog_through, u64::MAX)
+            })?;
         }
-        plain.retain(|(id, stream)| oldest.get(&(&stream.device, &stream.source)) == Some(id));
         let backlog = |stream: &Stream| {
             (0, if wanted.keeps_order { u64::MAX } else { stream.backlog_through })
         };
-        let most = wanted.backlog.min(wanted.total - batch.count());
-        batch.backlog = self.fill(&mut batch, &plain, most, backlog)?;
-        let last_served =
-            plain.iter().rev().map(|(id, _)| *id).find(|id| batch.parts.contains_key(id));
+        let most = [wanted.backlog.min(wanted.total - batch.count()), STREAMS_WITH_RECORDS];
+        batch.backlog = self.fill(&mut batch, behind, &mut last_behind, most, backlog)?;
 
         for (id, stream) in due {
             let is_news = stream.lost > 0
@@ -132,26 +151,29 @@ impl Disk {
                 self.describe_stream(&mut batch, id, stream)?;
             }
         }
-        self.last_served = last_served.unwrap_or(self.last_served);
+        self.last_served = [last_live, last_behind];
         Ok(batch)
     }
 
-    /// Shares `most` among the streams, and returns how many it added.
+    /// Shares `most` among the streams, beginning after `last_served`, and returns how many it added.
     fn fill(
         &self,
         batch: &mut Batch,
-        streams: &[(i64, &Stream)],
-        most: usize,
+        mut streams: Vec<(i64, &Stream)>,
+        last_served: &mut i64,
+        [most, most_streams]: [usize; 2],
         seqs: impl Fn(&Stream) -> (u64, u64),
     ) -> Result<usize> {
-        let mut added = 0;
+        let (mut added, served) = (0, streams.partition_point(|(id, _)| id <= last_served));
+        streams.rotate_left(served);
         for (place, (id, stream)) in streams.iter().enumerate() {
             if added >= most
                 || batch.content_bytes >= CONTENT_BYTES
-                || batch.parts.len() >= STREAMS_WITH_RECORDS && !batch.parts.contains_key(id)
+                || batch.parts.len() >= most_streams && !batch.parts.contains_key(id)
             {
                 break;
             }
+            *last_served = *id;
             let others: u64 = streams[place + 1..]
                 .iter()
                 .take(STREAMS_WITH_RECORDS)
@@ -164,7 +186,7 @@ impl Disk {
             for row in
                 self.rows_after(*id, after, through, share, CONTENT_BYTES - batch.content_bytes)?
             {
-                let is_replayed = !self.is_current(stream)
+                let is_replayed = !self.is_of_this_run(stream)
                     || self.age_ms(stream, row.tick_ms) > REPLAYED_AFTER_MS;
                 let (comma, replayed) = (
                     if batch.records.is_empty() { "" } else { "," },
@@ -207,7 +229,7 @@ impl Disk {
                 (first.into(), last.into(), first_ms.into(), last_ms.into());
             loss["reason"] = row.get::<_, String>(5)?.into();
             batch.losses.push(loss);
-            part.lost.push([first, last].map(i64::unsigned_abs));
+            part.lost.push(([first, last].map(i64::unsigned_abs), last_ms));
         }
         // From the first to the last that is still to be told of. What lies between is settled or queued.
         let mut hull = self.db.prepare_cached(
@@ -293,11 +315,11 @@ impl Disk {
         }
         named.intersection(&part.seqs).ranges().try_for_each(|seqs| self.delete(id, seqs))?;
         let mut told = 0;
-        for [first, last] in part
+        for ([first, last], last_ms) in part
             .lost
             .iter()
             .copied()
-            .filter(|[first, last]| named.contains(*first) && named.contains(*last))
+            .filter(|([first, last], _)| named.contains(*first) && named.contains(*last))
         {
             // It may have grown since it was sent.
             let bounds = [id, first.cast_signed(), last.cast_signed()];
@@ -308,9 +330,9 @@ impl Disk {
                 .execute(bounds)?;
             self.db
                 .prepare_cached(
-                    "UPDATE losses SET first_seq = ?3 + 1 WHERE stream = ?1 AND first_seq = ?2",
+                    "UPDATE losses SET first_seq = ?3 + 1, first_ms = ?4 WHERE stream = ?1 AND first_seq = ?2",
                 )?
-                .execute(bounds)?;
+                .execute([id, first.cast_signed(), last.cast_signed(), last_ms])?;
             told += last - first + 1;
         }
         let is_current = self.streams.get(&id).is_some_and(|stream| self.is_current(stream));
@@ -318,6 +340,12 @@ impl Disk {
         (stream.reported, stream.lost) = (Some(part.accepted), stream.lost.saturating_sub(told));
         let was_held = stream.hold.take().is_some();
         let is_closed = !is_current && stream.records == 0 && stream.lost == 0;
+        let lost_ranges =
+            part.lost.iter().filter(|([first, _], _)| ack.lost.contains(*first)).count();
+        stream.gaps += ack.rejected.len() + lost_ranges;
+        if is_current && stream.gaps >= GAPS_PER_GENERATION {
+            self.begin_generation();
+        }
         if is_closed {
             self.streams.remove(&id);
             self.db.execute("DELETE FROM streams WHERE id = ?1", [id])?;

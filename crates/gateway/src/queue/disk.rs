@@ -11,6 +11,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use muster_model::{DeviceAddress, limits, queue::QueueState};
+use rand::distr::{Alphanumeric, SampleString};
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use crate::{
@@ -47,13 +48,14 @@ pub struct Disk {
     pub(super) db: Connection,
     pub(super) settings: Arc<Settings>,
     pub(super) clock: Arc<Clock>,
+    pub(super) id: String,
     pub(super) generation: String,
     pub(super) streams: BTreeMap<i64, Stream>,
     /// Those of this run, by device, source and generation.
     pub(super) open: HashMap<(DeviceAddress, String, String), i64>,
     pub(super) records: u64,
-    /// The last stream that a batch was filled from, so that each has its turn.
-    pub(super) last_served: i64,
+    /// The last streams that a batch took live records and backlog from, so that each has its turn.
+    pub(super) last_served: [i64; 2],
     surveyed: Option<(Instant, Survey)>,
 }
 
@@ -68,7 +70,9 @@ pub(super) struct Stream {
     pub first_tick_ms: Option<i64>,
     /// Seqs that are lost, and that the server has yet to be told of.
     pub lost: u64,
-    /// Seqs above this are live.
+    /// How many rejections and losses the server has answered in this run. Each splits its ledger.
+    pub gaps: usize,
+    /// Seqs above this are live. It is 0 once the backlog has gone.
     pub backlog_through: u64,
     /// The `accepted` that the server has confirmed.
     pub reported: Option<u64>,
@@ -87,6 +91,7 @@ struct Survey {
     oldest_age_ms: u64,
     generations: Vec<String>,
     held: BTreeMap<String, String>,
+    held_losses: u64,
     pragmas: [String; 2],
 }
 
@@ -96,7 +101,7 @@ impl Disk {
     pub(super) fn open(
         settings: &Arc<Settings>,
         clock: &Arc<Clock>,
-        generation: &str,
+        before_fault: Option<&[String; 2]>,
         check: bool,
         board: &Board,
     ) -> Result<Self> {
@@ -110,7 +115,7 @@ impl Disk {
         let db = match connect(&path, settings, check) {
             Err(error) if error.downcast_ref().is_some_and(is_damage) => {
                 let kept = set_aside(&path, clock.origin_ms).with_context(unusable)?;
-                tracing::error!(reason = %error, kept_in = %kept.display(), "the queue is damaged, and a new one is begun; its records will show as unexplained");
+                tracing::error!(reason = %error, kept_in = %kept.display(), "the queue is damaged, and a new one is begun; Muster's report will say so");
                 board.note(|status| status.damaged = Some(kept.display().to_string()));
                 connect(&path, settings, false)
             }
@@ -127,16 +132,23 @@ impl Disk {
         // Also proves that the disk takes a write.
         db.execute("UPDATE last_seen SET time_ms = ?1", [clock.now().wall_ms])
             .with_context(unusable)?;
-        Self::load(db, settings.clone(), clock.clone(), generation.into())
+        Self::load(db, settings.clone(), clock.clone(), before_fault)
     }
 
     fn load(
         db: Connection,
         settings: Arc<Settings>,
         clock: Arc<Clock>,
-        generation: String,
+        before_fault: Option<&[String; 2]>,
     ) -> Result<Self> {
+        let id: String = db.query_row("SELECT id FROM queue", [], |row| row.get(0))?;
+        // Another file has not got the counters, so it would give out the same identities again.
+        let generation = match before_fault {
+            Some([same, generation]) if *same == id => generation.clone(),
+            _ => fresh_generation(),
+        };
         let mut disk = Self {
+            id,
             db,
             settings,
             clock,
@@ -144,7 +156,7 @@ impl Disk {
             streams: BTreeMap::new(),
             open: HashMap::new(),
             records: 0,
-            last_served: 0,
+            last_served: [0; 2],
             surveyed: None,
         };
         let mut query = disk.db.prepare(
@@ -165,6 +177,7 @@ impl Disk {
                 records: count(6)?,
                 first_tick_ms: row.get(8)?,
                 lost: count(7)?,
+                gaps: 0,
                 backlog_through: accepted,
                 reported: None,
                 hold: None,
@@ -211,10 +224,22 @@ impl Disk {
     pub(super) fn age_ms(&self, stream: &Stream, tick_ms: i64) -> u64 {
         // Within a run the origins are equal, so no step of the wall clock enters.
         let at_start_ms = self.clock.origin_ms - stream.origin_ms - tick_ms;
-        let at_start_ms = if self.is_current(stream) { at_start_ms } else { at_start_ms.max(0) };
+        let at_start_ms =
+            if self.is_of_this_run(stream) { at_start_ms } else { at_start_ms.max(0) };
         (at_start_ms + self.clock.now().tick_ms).max(0).unsigned_abs()
     }
 
+    pub(super) fn is_of_this_run(&self, stream: &Stream) -> bool {
+        stream.origin_ms == self.clock.origin_ms
+    }
+
+    /// Those that were open drain and close.
+    pub(super) fn begin_generation(&mut self) {
+        self.generation = fresh_generation();
+        self.open.clear();
+    }
+
+    /// Whether it can still grow.
     pub(super) fn is_current(&self, stream: &Stream) -> bool {
         stream.generation.starts_with(&self.generation)
     }
@@ -240,6 +265,9 @@ impl Disk {
             oldest_age_ms: if self.records == 0 { 0 } else { survey.oldest_age_ms },
             generations: Some(survey.generations.clone())
                 .filter(|names| names.len() <= limits::QUEUE_LIST),
+            quota_records: self.settings.queue.max_records.map(Into::into),
+            id: Some(self.id.clone()),
+            held_losses: survey.held_losses,
             ..QueueState::default()
         };
         let file_bytes = |suffix| {
@@ -259,8 +287,9 @@ impl Disk {
     fn survey(&self) -> rusqlite::Result<Survey> {
         let mut survey = Survey::default();
         for stream in self.streams.values() {
-            let Some(tick_ms) = stream.first_tick_ms else { continue };
-            survey.oldest_age_ms = survey.oldest_age_ms.max(self.age_ms(stream, tick_ms));
+            let age_ms = stream.first_tick_ms.map_or(0, |tick_ms| self.age_ms(stream, tick_ms));
+            survey.oldest_age_ms = survey.oldest_age_ms.max(age_ms);
+            survey.held_losses += stream.hold.as_ref().map_or(0, |_| stream.lost);
             survey.held.extend(
                 stream.hold.as_ref().map(|hold| (stream.device.to_string(), hold.reason.clone())),
             );
@@ -298,10 +327,16 @@ pub fn inspect(settings: &Settings) -> Result<Status> {
         "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL; PRAGMA query_only = ON",
     )?;
     let mut status = Status::default();
-    Disk::load(db, Arc::new(settings.clone()), Arc::new(Clock::start()), "none".into())?
+    Disk::load(db, Arc::new(settings.clone()), Arc::new(Clock::start()), None)?
         .describe()?
         .apply(&mut status);
     Ok(status)
+}
+
+/// Random, so that neither a reset nor a restored image can bring back an identity. With a letter
+/// first, no spreadsheet takes it for a number.
+fn fresh_generation() -> String {
+    format!("g{}", Alphanumeric.sample_string(&mut rand::rng(), 12).to_lowercase())
 }
 
 fn quota_bytes(settings: &Settings) -> u64 {

@@ -21,7 +21,7 @@ pub use append::{Appended, Stop};
 pub use batch::{Batch, Wanted};
 pub use disk::inspect;
 use muster_model::{ack::Acknowledgement, limits};
-use rand::distr::{Alphanumeric, SampleString};
+
 use tokio::sync::{Semaphore, oneshot, watch};
 
 use self::{append::Group, disk::Disk};
@@ -64,8 +64,8 @@ struct Keeper {
     settings: Arc<Settings>,
     clock: Arc<Clock>,
     board: Board,
-    /// Random, so that neither a reset nor a restored image can bring back an identity.
-    generation: String,
+    /// The queue's id and the generation in use, while the disk has a fault.
+    before_fault: Option<[String; 2]>,
     disk: Option<Disk>,
     is_checked: bool,
     changes: watch::Sender<()>,
@@ -76,13 +76,12 @@ impl Queue {
     pub fn start(settings: Arc<Settings>, clock: Arc<Clock>, board: Board) -> Result<Self> {
         let (requests, waiting) = threads::sync_channel(WAITING_REQUESTS);
         let (changed, changes) = watch::channel(());
-        let generation = Alphanumeric.sample_string(&mut rand::rng(), 12).to_lowercase();
-        // With a letter first, no spreadsheet takes it for a number.
+
         let mut keeper = Keeper {
             settings,
             clock,
             board,
-            generation: format!("g{generation}"),
+            before_fault: None,
             disk: None,
             is_checked: false,
             changes: changed,
@@ -143,7 +142,7 @@ impl Keeper {
         match Disk::open(
             &self.settings,
             &self.clock,
-            &self.generation,
+            self.before_fault.as_ref(),
             !self.is_checked,
             &self.board,
         ) {
@@ -259,7 +258,9 @@ impl Keeper {
     }
 
     fn fail(&mut self, cause: String) {
-        self.disk = None;
+        if let Some(disk) = self.disk.take() {
+            self.before_fault = Some([disk.id, disk.generation]);
+        }
         self.board.note_fault(
             "the queue",
             Some(cause.chars().take(limits::LABEL_CHARS).collect()),

@@ -27,6 +27,7 @@ pub struct Context {
     pub clock: Arc<Clock>,
     pub board: Board,
     pub upward: mpsc::Sender<Upward>,
+    pub gateway: muster_model::DeviceAddress,
     pub source: Source,
 }
 

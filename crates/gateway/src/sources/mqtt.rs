@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context as _, Result};
 use muster_model::{
-    Json, excerpt,
+    Json,
     topic::{Downlink, Uplink},
 };
 use rumqttc::v5::{
@@ -99,14 +99,11 @@ async fn receive(
 
 fn read(context: &Context, message: &Publish) -> Vec<Reading> {
     let topic = String::from_utf8_lossy(&message.topic);
-    let Some((device, channel)) = Uplink::split(&topic) else {
-        tracing::warn!(
-            topic = excerpt(&topic),
-            "a message was dropped, as no device can have the name in its topic"
-        );
-        return Vec::new();
-    };
     let now = context.clock.now();
+    let Some((device, channel)) = Uplink::split(&topic) else {
+        let cause = format!("no device can have the name in the topic {topic}");
+        return vec![Reading::unreadable(context.gateway.clone(), &message.payload, &cause, now)];
+    };
     match channel {
         Uplink::Report => {
             let readings =

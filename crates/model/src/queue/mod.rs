@@ -15,10 +15,18 @@ pub struct QueueState {
     pub bytes: u64,
     /// The `bytes` at which it is full.
     pub quota_bytes: u64,
+    /// The `records` at which it is full, if that is limited too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quota_records: Option<u64>,
     pub oldest_age_ms: u64,
     /// Why the gateway accepts nothing, if it does not.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fault: Option<String>,
+    /// Changes when the queue is begun anew, and so has lost whatever it held.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// Records that it has lost for devices that the server does not take now, and so cannot declare.
+    pub held_losses: u64,
     /// Every generation that it still has. What was queued in another is gone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub generations: Option<Vec<String>>,
@@ -36,8 +44,12 @@ impl QueueState {
         if state.earlier.len().max(names.len()) > limits::QUEUE_LIST {
             return Err(format!("a list in it has more than {} items", limits::QUEUE_LIST));
         }
-        names.iter().try_for_each(|name| crate::message::check_generation(name))?;
-        let sizes = [state.records, state.bytes, state.quota_bytes, state.oldest_age_ms];
+        names
+            .iter()
+            .chain(&state.id)
+            .try_for_each(|name| crate::message::check_generation(name))?;
+        let sizes =
+            [state.records, state.bytes, state.quota_bytes, state.oldest_age_ms, state.held_losses];
         if sizes
             .iter()
             .chain(state.earlier.iter().flatten())
@@ -49,8 +61,16 @@ impl QueueState {
         Ok(state)
     }
 
-    /// How full it would be with `bytes` in it, in thousandths.
-    pub fn permille_of(&self, bytes: u64) -> u64 {
-        bytes.saturating_mul(1_000).checked_div(self.quota_bytes).unwrap_or(0).min(1_000)
+    /// How full it is, in thousandths.
+    pub fn permille(&self) -> u64 {
+        self.permille_with(self.records, self.bytes)
+    }
+
+    fn permille_with(&self, records: u64, bytes: u64) -> u64 {
+        let share =
+            |used: u64, most: u64| used.saturating_mul(1_000).checked_div(most).unwrap_or(0);
+        share(bytes, self.quota_bytes)
+            .max(share(records, self.quota_records.unwrap_or(0)))
+            .min(1_000)
     }
 }

@@ -1,5 +1,7 @@
 //! What the server keeps of one gateway's queue from message to message.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use super::QueueState;
@@ -12,6 +14,7 @@ const SAMPLE_EVERY_MS: i64 = 5 * MINUTE_MS;
 const SAMPLE_AT_MOST_EVERY_MS: i64 = 2 * SECOND_MS;
 /// A change of fewer records is not worth a sample.
 const NOISE: u64 = 20;
+const MOST_RESETS: usize = 50;
 
 /// Stored as JSON.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -22,6 +25,8 @@ pub struct Watch {
     pub waiting: u64,
     /// Gathers until it is stored. Its time is the last message's.
     pub open: Sample,
+    /// When a queue was last heard of, and when another had taken its place.
+    resets: Vec<(i64, i64)>,
     stored_ms: i64,
     stored_records: u64,
     /// Both fade, so that their ratio follows the recent rate.
@@ -48,6 +53,10 @@ impl Watch {
         let earlier = std::mem::take(&mut state.earlier);
         let (before_ms, now_ms) = (self.open.time_ms, now_ms.max(self.open.time_ms));
         let was_away = now_ms - before_ms > SILENCE_MS || !earlier.is_empty();
+        state.id = state.id.or_else(|| self.state.id.clone());
+        if self.state.id.is_some() && state.id != self.state.id {
+            self.note_reset(before_ms, now_ms);
+        }
         let mut samples = Vec::new();
         if was_away {
             samples.extend((before_ms > self.stored_ms).then(|| self.close_sample()));
@@ -56,7 +65,7 @@ impl Watch {
                 time_ms: now_ms.saturating_sub_unsigned(ago_ms),
                 records,
                 peak_records: records,
-                peak_permille: state.permille_of(bytes),
+                peak_permille: state.permille_with(records, bytes),
                 ..Sample::default()
             });
             samples
@@ -69,18 +78,36 @@ impl Watch {
             time_ms: now_ms,
             records: state.records,
             peak_records: self.open.peak_records.max(state.records),
-            peak_permille: self.open.peak_permille.max(state.permille_of(state.bytes)),
+            peak_permille: self.open.peak_permille.max(state.permille()),
             oldest_age_ms: self.open.oldest_age_ms.max(state.oldest_age_ms),
             ..self.open
         };
         let has_moved =
             state.records.abs_diff(self.stored_records) > NOISE.max(self.stored_records / 20);
+        let has_emptied = state.records <= delivered && state.records < self.stored_records;
         let patience_ms = if has_moved { SAMPLE_AT_MOST_EVERY_MS } else { SAMPLE_EVERY_MS };
-        if now_ms > self.stored_ms && (was_away || now_ms - self.stored_ms >= patience_ms) {
+        if now_ms > self.stored_ms
+            && (was_away || has_emptied || now_ms - self.stored_ms >= patience_ms)
+        {
             samples.push(self.close_sample());
         }
-        (self.waiting, self.state) = (state.records.saturating_sub(delivered), state);
+        (self.waiting, self.state) =
+            (state.records.saturating_sub(delivered) + state.held_losses, state);
         samples
+    }
+
+    fn note_reset(&mut self, from_ms: i64, to_ms: i64) {
+        self.resets.push((from_ms, to_ms));
+        if self.resets.len() > MOST_RESETS {
+            self.resets[1].0 = self.resets[0].0;
+            self.resets.remove(0);
+        }
+    }
+
+    /// The spans, touching `times`, of which the gateway has lost its own account.
+    pub fn resets_in(&self, times: &Range<i64>) -> Vec<(i64, i64)> {
+        let touches = |(from_ms, to_ms): &(i64, i64)| *from_ms < times.end && *to_ms >= times.start;
+        self.resets.iter().copied().filter(touches).collect()
     }
 
     fn measure_rates(&mut self, records: u64, delivered: u64, elapsed_ms: u64) {
@@ -134,6 +161,15 @@ mod tests {
         assert_eq!(1_000 * sum(|sample| sample.replayed) / sum(|sample| sample.replay_ms), 80);
         assert_eq!((samples[0].peak_records, samples[0].peak_permille), (576_000, 576));
         assert!(samples.len() < 250, "{}", samples.len());
+    }
+
+    #[test]
+    fn the_moment_at_which_a_small_backlog_has_gone_is_sampled() {
+        let mut watch = Watch::default();
+        watch.observe(holding(20), 0, 100_000);
+        assert_eq!(watch.observe(holding(20), 20, 100_010), []);
+        assert_eq!(watch.observe(holding(0), 0, 100_500)[0].time_ms, 100_500);
+        assert_eq!(watch.observe(holding(0), 0, 110_000), []);
     }
 
     #[test]

@@ -20,4 +20,6 @@ pub struct GatewaySummary {
     pub fault: Option<String>,
     /// In the last day.
     pub unexplained: u64,
+    /// Whether its queue was lost in the last day.
+    pub was_reset: bool,
 }

@@ -109,9 +109,12 @@ pub struct DeclaredLoss {
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Backlog {
-    /// Still in the queue, also for devices that Muster does not know.
+    /// Still in the queue, or lost and not yet declared, also for devices that Muster does not know.
     pub waiting: u64,
     pub fault: Option<String>,
+    /// Spans in which the queue was lost, with whatever it had accepted and not yet told of.
+    #[cfg_attr(feature = "openapi", schema(value_type = Vec<Vec<i64>>))]
+    pub resets: Vec<(i64, i64)>,
     pub peak_records: u64,
     /// From 0 to 1.
     pub peak_fill: f64,
@@ -221,11 +224,17 @@ impl StreamReport {
 }
 
 impl Report {
+    /// Only a register can show whether a queue that was lost had anything in it.
+    pub fn has_open_reset(&self) -> bool {
+        !self.backlog.resets.is_empty()
+            && self.verification.as_ref().is_none_or(|verification| verification.register.is_none())
+    }
+
     /// The verdict that its figures call for.
     pub fn judged(self) -> Self {
         let has_failed = self.verification.as_ref().is_some_and(Verification::has_failed);
         let verdict = match self.totals.verdict() {
-            _ if has_failed => Verdict::UnexplainedGaps,
+            _ if has_failed || self.has_open_reset() => Verdict::UnexplainedGaps,
             verdict if self.backlog.waiting > 0 => verdict.max(Verdict::Draining),
             verdict => verdict,
         };

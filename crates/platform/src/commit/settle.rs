@@ -129,9 +129,7 @@ impl Settling<'_> {
                 }
             }
         }
-        for snapshot in group.snapshots.drain(..) {
-            stream.state.observe(snapshot.accepted, snapshot.queued, snapshot.sent_ms);
-        }
+
         separate_lists(&mut ack, &stream);
         if let Some(slots) = stream.slots.take() {
             self.batch.gateways.carry(self.report.sender.id(), &stream.key, slots);
@@ -146,6 +144,10 @@ impl Settling<'_> {
             None => {
                 self.batch.ledger.losses.extend(group.losses.drain(..).map(|loss| (device, loss)))
             }
+        }
+        // Also past the limit, so that what the ledger cannot hold shows as unexplained.
+        for snapshot in group.snapshots.drain(..) {
+            stream.state.observe(snapshot.accepted, snapshot.queued, snapshot.sent_ms);
         }
         self.batch.ledger.close(stream);
         self.batch.touched.push(device);
@@ -165,12 +167,14 @@ impl Settling<'_> {
         stream: Option<&mut OpenStream>,
         ack: &mut StreamAck,
     ) {
-        let Checked { index, seq, hash, verdict } = checked;
+        let Checked { index, seq, hash, time_ms, verdict } = checked;
         let mut accepted = match verdict {
             Ok(accepted) => accepted,
             Err(reason) => {
                 if let Some((stream, seq)) = stream.zip(seq) {
                     stream.state.rejected.insert(seq..=seq);
+                    let time_ms = time_ms.unwrap_or(self.report.received_ms);
+                    stream.slots.iter_mut().for_each(|slots| slots.at(time_ms).cover(seq));
                 }
                 self.batch.tally.refused += 1;
                 self.refusals.note(device, Some(index), self.locate(index, seq, &reason));
@@ -219,9 +223,7 @@ impl Settling<'_> {
     ) -> Result<()> {
         let differing = stream.stored_hash(tx, seq).await?.filter(|stored| *stored != checked.hash);
         if let Some(slots) = &mut stream.slots {
-            let accepted = checked.verdict.as_ref();
-            let slot = slots
-                .at(accepted.map_or(self.report.received_ms, |accepted| accepted.record.time_ms));
+            let slot = slots.at(checked.time_ms.unwrap_or(self.report.received_ms));
             *if differing.is_some() { &mut slot.conflicts } else { &mut slot.repeats } += 1;
         }
         let Some(stored) = differing else {

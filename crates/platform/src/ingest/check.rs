@@ -6,7 +6,7 @@ use muster_model::{
     limits,
     message::SentRecord,
     record::{Freshness, Record},
-    time::{self, Claim},
+    time::{self, Claim, Fixed},
 };
 
 use crate::registry::Known;
@@ -16,6 +16,8 @@ pub struct Checked {
     pub index: usize,
     pub seq: Option<u64>,
     pub hash: ContentHash,
+    /// Also of one that is refused, unless it is older than retention.
+    pub time_ms: Option<i64>,
     /// An error is the reason for refusing the whole record.
     pub verdict: Result<Accepted, String>,
 }
@@ -33,7 +35,7 @@ pub struct Accepted {
 impl Checked {
     /// A record that never reached a model, and so has no content to compare.
     pub fn refused(index: usize, seq: Option<u64>, reason: String) -> Self {
-        Self { index, seq, hash: ContentHash(0), verdict: Err(reason) }
+        Self { index, seq, hash: ContentHash(0), time_ms: None, verdict: Err(reason) }
     }
 }
 
@@ -45,13 +47,26 @@ pub fn check(
     retention_start_ms: i64,
 ) -> Checked {
     let (seq, hash) = (sent.identity.as_ref().map(|identity| identity.seq), sent.content_hash());
-    Checked { index, seq, hash, verdict: accept(device, sent, received_ms, retention_start_ms) }
+    let zone = device.product.zone.as_ref();
+    // A gateway with no clock of its own boots at the date of its image.
+    let is_usable = |time: &&Json| {
+        !(sent.unsynced
+            && time::parse(time, zone).is_ok_and(|time_ms| time_ms < retention_start_ms))
+    };
+    let claim = Claim {
+        timestamp: sent.timestamp.as_ref().filter(|_| device.product.model.trust_clock),
+        received_at: sent.received_at.as_ref().filter(is_usable),
+        replayed: sent.replayed,
+    };
+    let fixed = claim.fix(received_ms, zone);
+    let time_ms = Some(fixed.time_ms).filter(|time_ms| *time_ms >= retention_start_ms);
+    Checked { index, seq, hash, time_ms, verdict: accept(device, sent, fixed, retention_start_ms) }
 }
 
 fn accept(
     device: &Known,
     sent: SentRecord,
-    received_ms: i64,
+    fixed: Fixed,
     retention_start_ms: i64,
 ) -> Result<Accepted, String> {
     if sent.properties.is_none() && sent.events.is_none() {
@@ -60,12 +75,7 @@ fn accept(
                 .into(),
         );
     }
-    let claim = Claim {
-        timestamp: sent.timestamp.as_ref().filter(|_| device.product.model.trust_clock),
-        received_at: sent.received_at.as_ref(),
-        replayed: sent.replayed,
-    };
-    let fixed = claim.fix(received_ms, device.product.zone.as_ref());
+
     if fixed.time_ms < retention_start_ms {
         let (time, start) = (time::rfc3339(fixed.time_ms), time::rfc3339(retention_start_ms));
         return Err(format!(

@@ -28,6 +28,7 @@ impl Platform {
         Ok(Backlog {
             waiting: if oldest_ms < times.end { watch.waiting } else { 0 },
             fault: watch.state.fault.clone().filter(|_| watch.open.time_ms < times.end),
+            resets: watch.resets_in(times),
             peak_records: highest(|sample| sample.peak_records),
             peak_fill: highest(|sample| sample.peak_permille) as f64 / 1_000.0,
             oldest_age_ms: highest(|sample| sample.oldest_age_ms),

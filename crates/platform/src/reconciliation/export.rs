@@ -69,7 +69,12 @@ fn summary(report: &Report) -> Vec<Row> {
             ("oldest age ms", backlog.oldest_age_ms),
         ]);
     let facts = facts.into_iter().filter_map(|(item, fact)| Some(row("report", item, "", &fact?)));
+    let resets = backlog
+        .resets
+        .iter()
+        .map(|(from, to)| format!("between {} and {}", rfc3339(*from), rfc3339(*to)));
     facts
+        .chain(resets.map(|span| row("report", "queue was reset", "", &span)))
         .chain(counts.map(|(item, count)| row("total", item, count, "")))
         .chain([row("total", "peak fill", backlog.peak_fill, "")])
         .chain(

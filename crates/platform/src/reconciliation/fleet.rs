@@ -41,11 +41,12 @@ impl Platform {
                 reported_at,
                 backlog: watch.waiting,
                 oldest_age_ms: if watch.waiting > 0 { watch.state.oldest_age_ms } else { 0 },
-                fill: watch.state.permille_of(watch.state.bytes) as f64 / 1_000.0,
+                fill: watch.state.permille() as f64 / 1_000.0,
                 drain_rate,
                 seconds_to_empty: drain_rate
                     .filter(|rate| *rate >= 0.01)
                     .map(|rate| (watch.waiting as f64 / rate).ceil() as u64),
+                was_reset: !watch.resets_in(&last_day).is_empty(),
                 fault: watch.state.fault,
                 unexplained,
             });
@@ -62,5 +63,12 @@ impl Platform {
 fn badness(gateway: &GatewaySummary) -> impl Ord + use<> {
     let GatewaySummary { device, fault, unexplained, fill, oldest_age_ms, backlog, .. } = gateway;
     let is_silent = !device.online && !device.disabled && device.last_seen.is_some();
-    (fault.is_some(), *unexplained > 0, *fill >= NEARLY_FULL, is_silent, *oldest_age_ms, *backlog)
+    (
+        fault.is_some(),
+        *unexplained > 0 || gateway.was_reset,
+        *fill >= NEARLY_FULL,
+        is_silent,
+        *oldest_age_ms,
+        *backlog,
+    )
 }

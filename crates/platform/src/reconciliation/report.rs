@@ -43,7 +43,9 @@ impl Platform {
             made_at: now_ms,
             made_by: actor.name.clone(),
             verdict: Verdict::Complete,
-            silent_since: last_seen.filter(|seen_ms| !is_online && *seen_ms < times.end),
+            silent_since: last_seen
+                .or(Some(gateway.row.created_ms))
+                .filter(|seen_ms| !is_online && *seen_ms < times.end),
             totals: streams
                 .iter()
                 .map(|stream| stream.totals)
@@ -167,8 +169,10 @@ fn seqs_of_period(row: &InPeriod, account: &StreamAccount, times: &Range<i64>) -
             beside.extend([first.saturating_sub(1), last + 1]);
         }
         (_, Some(before), _) => beside.push(before + 1),
-        (_, None, None) if row.heard_ms < times.end || !account.queued.is_empty() => {
-            beside.push(account.accepted)
+        (_, None, after)
+            if row.first_ms < times.end || after.is_none() && !account.queued.is_empty() =>
+        {
+            beside.push(1)
         }
         // It began after the period.
         _ => {}

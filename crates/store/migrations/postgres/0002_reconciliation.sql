@@ -23,6 +23,7 @@ CREATE TABLE gateway_streams (
     device_id   BIGINT NOT NULL,
     generation  TEXT COLLATE "C" NOT NULL,
     gateway_id  BIGINT NOT NULL,
+    first_ms    BIGINT NOT NULL,
     heard_ms    BIGINT NOT NULL,
     queued      BIGINT NOT NULL,
     unexplained BIGINT NOT NULL,

@@ -23,6 +23,7 @@ CREATE TABLE gateway_streams (
     device_id   INTEGER NOT NULL,
     generation  TEXT NOT NULL,
     gateway_id  INTEGER NOT NULL,
+    first_ms    INTEGER NOT NULL,
     heard_ms    INTEGER NOT NULL,
     queued      INTEGER NOT NULL,
     unexplained INTEGER NOT NULL,

@@ -33,6 +33,8 @@ pub struct InPeriod {
     pub generation: String,
     #[sqlx(json)]
     pub state: Stream,
+    /// When the gateway first and last told of it.
+    pub first_ms: i64,
     pub heard_ms: i64,
     pub first_seq: Option<i64>,
     pub last_seq: Option<i64>,
@@ -56,7 +58,7 @@ impl Slot {
 pub async fn save(tx: &mut Tx, streams: &[Carried<'_>], now_ms: i64) -> Result<()> {
     let rows = streams.iter().map(
         |Carried { key: (device, generation), gateway, queued, unexplained }| {
-            arguments![*device, generation, *gateway, now_ms, *queued, *unexplained]
+            arguments![*device, generation, *gateway, now_ms, now_ms, *queued, *unexplained]
         },
     );
     let text = "INSERT INTO gateway_streams VALUES {rows} ON CONFLICT (device_id, generation) DO UPDATE
@@ -111,7 +113,7 @@ pub async fn in_period(
                  AND slot_ms < $2 AND last_seq > 0 ORDER BY slot_ms DESC LIMIT 1) AS seq_before,
                 (SELECT first_seq FROM stream_slots WHERE device_id = p.device_id AND generation = p.generation
                  AND slot_ms >= $3 AND last_seq > 0 ORDER BY slot_ms LIMIT 1) AS seq_after
-         FROM (SELECT g.device_id, g.generation, g.heard_ms, min(s.first_seq) AS first_seq, max(s.last_seq) AS last_seq,
+         FROM (SELECT g.device_id, g.generation, g.first_ms, g.heard_ms, min(s.first_seq) AS first_seq, max(s.last_seq) AS last_seq,
                       CAST(coalesce(sum(s.repeats), 0) AS BIGINT) AS repeats,
                       CAST(coalesce(sum(s.conflicts), 0) AS BIGINT) AS conflicts,
                       CAST(coalesce(sum(s.out_of_order), 0) AS BIGINT) AS out_of_order,
@@ -119,7 +121,7 @@ pub async fn in_period(
                FROM gateway_streams g LEFT JOIN stream_slots s
                  ON s.device_id = g.device_id AND s.generation = g.generation AND s.slot_ms >= $2 AND s.slot_ms < $3
                WHERE g.gateway_id = $1 AND (g.heard_ms >= $4 OR g.queued > 0)
-               GROUP BY g.device_id, g.generation, g.heard_ms LIMIT $5) p
+               GROUP BY g.device_id, g.generation, g.first_ms, g.heard_ms LIMIT $5) p
          JOIN streams l ON l.device_id = p.device_id AND l.generation = p.generation",
         gateway,
         times.start,
@@ -131,22 +133,24 @@ pub async fn in_period(
     .await
 }
 
-/// The first and the last slot that may hold one of `seqs`.
+/// Each slot that may hold one of `seqs`, with its own first and last.
 pub async fn slots_of(
     db: &Db,
     (device, generation): &StreamKey,
     seqs: RangeInclusive<u64>,
-) -> Result<Option<(i64, i64)>> {
+) -> Result<Vec<(i64, RangeInclusive<u64>)>> {
     let statement = sql!(
-        "SELECT min(slot_ms), max(slot_ms) FROM stream_slots
+        "SELECT slot_ms, first_seq, last_seq FROM stream_slots
          WHERE device_id = $1 AND generation = $2 AND last_seq >= $3 AND first_seq <= $4",
         *device,
         generation,
         *seqs.start(),
         *seqs.end()
     );
-    let (first, last): (Option<i64>, Option<i64>) = statement.one(db).await?;
-    Ok(first.zip(last))
+    let rows = statement.all::<(i64, i64, i64)>(db).await?.into_iter();
+    Ok(rows
+        .map(|(slot_ms, first, last)| (slot_ms, first.unsigned_abs()..=last.unsigned_abs()))
+        .collect())
 }
 
 /// The latest that the gateway has declared since then.
@@ -156,7 +160,7 @@ pub async fn losses(
     since_ms: i64,
 ) -> Result<Vec<(StreamKey, DeclaredLoss)>> {
     let statement = sql!(
-        "SELECT device_id, generation, first_seq, last_seq, reason, first_ms, last_ms
+        "SELECT device_id, generation, first_seq, last_seq, reason, stream_losses.first_ms, last_ms
          FROM gateway_streams JOIN stream_losses USING (device_id, generation)
          WHERE gateway_id = $1 AND heard_ms >= $2 ORDER BY received_ms DESC LIMIT $3",
         gateway,

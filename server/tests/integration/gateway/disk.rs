@@ -139,6 +139,8 @@ on_both_stacks!(
 #[tokio::test]
 async fn a_damaged_queue_is_kept_aside_and_collection_goes_on() {
     let mut site = Site::start(On::Embedded).await;
+    site.drain().await;
+    site.proxy.set(Link::Down);
     site.door.send(0..5_000).await.unwrap();
     site.door.send(0..5_000).await.unwrap();
     site.kill().await;
@@ -152,8 +154,43 @@ async fn a_damaged_queue_is_kept_aside_and_collection_goes_on() {
     site.collect(1..=3).await;
     site.drain().await;
     site.assert_accounted(|_| true).await;
+    // The server never heard of what was lost, and must not call that complete.
+    let report = site.app.api.report("").await;
+    assert_eq!(
+        (&report["verdict"], &report["totals"]["unexplained"]),
+        (&json!("unexplained_gaps"), &json!(0))
+    );
+    assert_eq!(site.app.api.list("", "gateways").await[0]["wasReset"], true);
     assert_mentions(
         &String::from_utf8(site.command("run").output().await.unwrap().stderr).unwrap().into(),
         "another gateway",
     );
+}
+
+#[tokio::test]
+async fn a_queue_that_vanishes_in_a_fault_is_followed_by_a_new_generation() {
+    let mut site = Site::start(On::Embedded).await;
+    site.collect(1..=3).await;
+    site.drain().await;
+    site.set_fault("read-only");
+    assert_eq!(site.door.send(4..=4).await.unwrap().0, 503);
+    ["queue.db", "queue.db-wal"]
+        .into_iter()
+        .for_each(|name| drop(fs::remove_file(site.data().join(name))));
+    site.set_fault("");
+    until(Json::Null, async || site.status().await["queue"]["fault"].clone()).await;
+    site.collect(5..=7).await;
+    site.drain().await;
+    assert_eq!(site.registered(|_| true).len(), 2);
+    site.assert_accounted(|_| true).await;
+}
+
+#[tokio::test]
+async fn a_gateway_that_boots_years_ago_has_its_readings_stored_with_a_bad_clock() {
+    let mut site = Site::start(On::Embedded).await;
+    site.set_fault("-200000000");
+    site.collect(1..=3).await;
+    site.drain().await;
+    site.assert_accounted(|_| true).await;
+    assert_eq!(site.app.api.report("").await["totals"]["badClocks"], 3);
 }

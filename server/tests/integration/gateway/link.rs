@@ -154,3 +154,40 @@ on_both_stacks!(
     live_readings_can_wait_behind_the_backlog_and_urgent_events_still_pass,
     a_child_that_the_server_does_not_know_blocks_no_other_and_loses_nothing,
 );
+
+#[tokio::test]
+async fn every_stream_and_the_backlog_get_their_turn_while_many_devices_keep_the_link_busy() {
+    let mut site = Site::with(On::Embedded, "", "batch-records = 100", "").await;
+    for number in 0..150 {
+        site.app.add_device(json!({"name": format!("c{number}"), "via": "thermo.gw"})).await;
+    }
+    site.collect(1..=2_000).await;
+    site.proxy.set(Link::Up);
+    until(false, async || site.history().await.is_empty()).await;
+    let round: Json = (0..1_500)
+        .map(|number| json!({"deviceId": format!("c{}", number % 150), "properties": {"count": 1}}))
+        .collect();
+    until(true, async || {
+        site.door.post("a", json!({"records": round})).await.unwrap();
+        let last = site.app.api.values("/products/thermo/devices/c149", "count").await;
+        last != json!([]) && site.history().await.len() == 2_000
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn many_rejections_begin_a_new_generation_before_the_ledger_is_full() {
+    let mut site = Site::start(On::Embedded).await;
+    let records: Json =
+        (0..4_200).map(|number| json!({"properties": {"temp": 999 * (number % 2)}})).collect();
+    let (_, answer) = site.door.post("a", json!({"records": records})).await.unwrap();
+    site.drain().await;
+    site.collect(1..=1).await;
+    assert_ne!(answer["accepted"][0]["generation"], site.register[0].generation);
+    site.drain().await;
+    let totals = site.app.api.report("").await["totals"].clone();
+    assert_eq!(
+        [&totals["accepted"], &totals["committed"], &totals["rejected"]],
+        [4_201, 2_101, 2_100]
+    );
+}

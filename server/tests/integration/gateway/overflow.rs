@@ -10,7 +10,9 @@ async fn with_room_for_100(on: On, overflow: &str) -> Site {
 async fn dropping_the_oldest_or_the_newest_declares_exactly_those(on: On) {
     for (overflow, lost) in [("drop-oldest", 1..=50), ("drop-newest", 101..=150)] {
         let mut site = with_room_for_100(on, overflow).await;
+        let before_ms = site.app.now();
         site.collect(1..=150).await;
+        let after_ms = site.app.now();
         assert!(
             site.register
                 .iter()
@@ -23,6 +25,15 @@ async fn dropping_the_oldest_or_the_newest_declares_exactly_those(on: On) {
         site.collect(151..=160).await;
         site.drain().await;
         site.assert_accounted(|entry| !lost.contains(&entry.count)).await;
+        let loss = site.app.api.report("").await["streams"][0]["losses"][0].clone();
+        assert_eq!(site.app.api.report("").await["backlog"]["peakFill"], 1.0);
+        assert_mentions(&loss["reason"], &overflow["drop-".len()..]);
+        assert_eq!([&loss["from"], &loss["to"]], [*lost.start(), *lost.end()]);
+        assert!(
+            ["firstAt", "lastAt"]
+                .iter()
+                .all(|time| (before_ms..=after_ms + 1).contains(&loss[time].as_i64().unwrap()))
+        );
     }
 }
 
@@ -89,4 +100,36 @@ async fn the_files_stay_within_the_smallest_quota_whatever_the_records_and_devic
         assert!(site.bytes_on_disk() <= 4 << 20, "{} bytes", site.bytes_on_disk());
     }
     assert!(site.status().await["unreportedLosses"].as_u64().unwrap() > 15_000);
+}
+
+#[tokio::test]
+async fn a_loss_that_cannot_be_declared_yet_keeps_the_report_open() {
+    let mut site = Site::with(On::Embedded, "max-records = 2", "", "").await;
+    site.door.post("late", json!({"properties": {"count": 7}})).await.unwrap();
+    site.collect(1..=2).await;
+    site.proxy.set(Link::Up);
+    until(json!(["draining", 2, 1]), async || {
+        let report = site.app.api.report("").await;
+        json!([report["verdict"], report["totals"]["committed"], report["backlog"]["waiting"]])
+    })
+    .await;
+    site.app.add_device(json!({"name": "late", "via": "thermo.gw"})).await;
+    until(json!("complete_with_declared_loss"), async || {
+        site.app.api.report("").await["verdict"].clone()
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_loss_has_the_times_that_its_source_gave() {
+    let site = Site::with(On::Embedded, "max-records = 2", "", "").await;
+    let times = [5, 4, 3, 2, 1].map(|hours| site.app.now() - hours * 3_600_000);
+    let records = times.map(|time_ms| json!({"timestamp": time_ms, "properties": {"count": 1}}));
+    site.door.post("a", json!({"records": records})).await.unwrap();
+    site.drain().await;
+    let register =
+        format!("time,count\n{}", String::from_iter(times.map(|time_ms| format!("{time_ms},1\n"))));
+    let counts =
+        site.app.api.verify("", register).await.expect(200)["verification"]["register"].clone();
+    assert_eq!([&counts["matched"], &counts["declared"]], [2, 3]);
 }

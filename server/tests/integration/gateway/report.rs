@@ -1,13 +1,11 @@
 //! The report can fail.
 
-use std::path::Path;
-
 use muster_model::time::MINUTE_MS;
 
 use super::site::*;
 use crate::{
     harness::*,
-    reconciliation::{assert_holds, findings},
+    reconciliation::{assert_holds, findings, remove_from_history},
 };
 
 /// The exit status, and what was printed.
@@ -21,28 +19,6 @@ async fn reconcile(site: &Site, flags: &[&str]) -> (Option<i32>, String) {
         .await
         .unwrap();
     (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
-}
-
-/// A restart leaves what came before it in a row of its own, which is what local history can lose.
-async fn remove_from_history(folder: &Path, influx: Option<&str>, time_ms: i64) {
-    match influx {
-        Some(url) => {
-            let statement = format!(
-                "DELETE FROM thermo WHERE time >= {time_ms}ms AND time < {}ms",
-                time_ms + 1
-            );
-            let request =
-                reqwest::Client::builder().no_proxy().build().unwrap().post(format!("{url}/query"));
-            Reply::to(request.query(&[("db", "muster"), ("q", &statement)])).await.expect(200);
-        }
-        None => {
-            let options =
-                sqlx::sqlite::SqliteConnectOptions::new().filename(folder.join("history.db"));
-            let mut history = sqlx::ConnectOptions::connect(&options).await.unwrap();
-            let removal = sqlx::query("DELETE FROM chunks WHERE first_ms = $1").bind(time_ms);
-            assert_eq!(removal.execute(&mut history).await.unwrap().rows_affected(), 1);
-        }
-    }
 }
 
 async fn a_record_removed_from_history_and_one_lost_before_the_queue_are_both_named(on: On) {

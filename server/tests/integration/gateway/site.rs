@@ -240,16 +240,13 @@ impl Site {
             .iter()
             .map(|entry| format!("a,{},{},{}\n", entry.generation, entry.seq, entry.count));
         let register = format!("device,generation,seq,count\n{}", String::from_iter(rows));
-        let (report, lost) =
-            (self.app.api.verify("", register).await.expect(200), self.register.len() - kept.len());
-        let counts = &report["verification"]["register"];
-        assert_eq!(
-            [&counts["matched"], &counts["declared"]],
-            [kept.len(), lost],
-            "{}",
-            report["verification"]
-        );
-        let verdict = json!(if lost > 0 { "complete_with_declared_loss" } else { "complete" });
-        until(verdict, async || self.app.api.report("").await["verdict"].clone()).await;
+        let lost = self.register.len() - kept.len();
+        let verdict = if lost > 0 { "complete_with_declared_loss" } else { "complete" };
+        until(json!([verdict, kept.len(), lost]), async || {
+            let report = self.app.api.verify("", register.clone()).await.expect(200);
+            let counts = &report["verification"]["register"];
+            json!([report["verdict"], counts["matched"], counts["declared"]])
+        })
+        .await;
     }
 }

@@ -3,6 +3,8 @@
 mod register;
 mod reports;
 
+use std::path::Path;
+
 use reqwest::Method;
 
 use crate::harness::*;
@@ -47,5 +49,27 @@ pub fn findings(report: &Json) -> Json {
 pub fn assert_holds(whole: &Json, part: Json) {
     for (key, value) in part.as_object().unwrap() {
         assert_eq!(&whole[key], value, "{key} of {whole}");
+    }
+}
+
+/// A restart leaves what came before it in a row of its own, which is what local history can lose.
+pub async fn remove_from_history(folder: &Path, influx: Option<&str>, time_ms: i64) {
+    match influx {
+        Some(url) => {
+            let statement = format!(
+                "DELETE FROM thermo WHERE time >= {time_ms}ms AND time < {}ms",
+                time_ms + 1
+            );
+            let request =
+                reqwest::Client::builder().no_proxy().build().unwrap().post(format!("{url}/query"));
+            Reply::to(request.query(&[("db", "muster"), ("q", &statement)])).await.expect(200);
+        }
+        None => {
+            let options =
+                sqlx::sqlite::SqliteConnectOptions::new().filename(folder.join("history.db"));
+            let mut history = sqlx::ConnectOptions::connect(&options).await.unwrap();
+            let removal = sqlx::query("DELETE FROM chunks WHERE first_ms = $1").bind(time_ms);
+            assert_eq!(removal.execute(&mut history).await.unwrap().rows_affected(), 1);
+        }
     }
 }

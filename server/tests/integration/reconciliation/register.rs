@@ -129,7 +129,9 @@ on_both_stacks!(
 #[tokio::test]
 async fn a_register_that_cannot_be_read_for_sure_is_refused_with_the_cause() {
     let day = Day::start(On::Embedded).await;
-    let cases: [(&[u8], &str); 11] = [
+    let cases: [(&[u8], &str); 13] = [
+        (b"time,temp\n2020-01-01 10:00,1.5\n", "no row of the register is in the period"),
+        (b"time,temp\n2099-01-01 10:00,1.5\n", "check its time zone"),
         (b"name,reading\na,1\n", "no header with a seq or a time"),
         (b"seq,temp\n", "no rows"),
         (b"seq,temp (\xB0C)\n1,1.5\n", "CSV UTF-8"),
@@ -149,4 +151,39 @@ async fn a_register_that_cannot_be_read_for_sure_is_refused_with_the_cause() {
     let empty = day.app.api.request(Method::POST, &format!("{GW}/reconciliation/verify"));
     Reply::to(empty.header("content-type", "text/csv")).await.expect_problem(400, "is empty");
     day.app.api.verify("tz=Mars", "seq\n1\n").await.expect_problem(400, "IANA");
+}
+
+#[tokio::test]
+async fn a_thousandfold_value_differs_and_a_reading_that_the_model_refused_is_not_called_lost() {
+    let day = Day::start(On::Embedded).await;
+    let report = day.verify("seq,count\n1,1.000\n2,2000\n").await.expect(200);
+    assert_eq!(findings(&report), json!([["content_differs", [[1, 1]], 2]]));
+
+    let sent = |seq, properties| {
+        of_a(json!({"seq": seq, "timestamp": day.time_ms(seq), "properties": properties}))
+    };
+    day.app.api.tell(json!({"records": [sent(6, json!({"temp": 999})), sent(7, json!({"temp": 999, "count": 7}))]})).await;
+    let report = day
+        .verify(format!("time,temp,count\n{},999\n{},999,7\n", day.time_ms(6), day.time_ms(7)))
+        .await
+        .expect(200);
+    assert_holds(&report["verification"]["register"], json!({"matched": 1, "declared": 1}));
+}
+
+#[tokio::test]
+async fn a_declared_loss_excuses_no_more_rows_than_it_has_seqs() {
+    let day = Day::start(On::Embedded).await;
+    let time_ms = day.time_ms(3);
+    for first in ["3", ""] {
+        let report = day
+            .verify(format!("seq,time,temp\n{first},{time_ms},3.5\n,{time_ms},9\n"))
+            .await
+            .expect(200);
+        assert_eq!(findings(&report), json!([["lost_before_queue", [], 3]]));
+    }
+    let report = day
+        .verify(format!("seq,time\n1,{}\n99,{}\n", day.time_ms(1), time_ms - DAY_MS))
+        .await
+        .expect(200);
+    assert_holds(&report["verification"]["register"], json!({"matched": 1, "outsidePeriod": 1}));
 }

@@ -14,6 +14,7 @@ async fn with_gateway(on: On) -> TestApp {
 async fn the_verdict_follows_the_ledger_and_every_seq_is_in_one_state(on: On) {
     let app = with_gateway(on).await;
     let (api, now_ms) = (&app.api, app.now());
+    assert!(api.report("").await["silentSince"].is_i64());
     api.tell(json!({"records": [record(1, now_ms), record(2, now_ms)]})).await;
     assert_eq!(api.report("").await["verdict"], "complete");
 
@@ -211,4 +212,28 @@ async fn the_web_apps_files_are_for_admins_alone() {
             .expect(verified);
     }
     assert_eq!(app.api.list("", "snapshots").await.len(), 1);
+}
+
+#[tokio::test]
+async fn records_that_were_rejected_or_have_expired_keep_their_own_period() {
+    let app = with_gateway(On::Embedded).await;
+    let (now_ms, mut refused) = (app.now(), record(1, app.now() - 3 * DAY_MS));
+    refused["properties"] = json!({"temp": 999});
+    app.api.tell(json!({"records": [record(3, now_ms - 29 * DAY_MS)]})).await;
+    let app = app.restart().await;
+    app.api.tell(json!({"records": [refused, record(2, now_ms), record(4, now_ms)]})).await;
+    let report =
+        app.api.report(&format!("from={}&to={}", now_ms - 4 * DAY_MS, now_ms - 2 * DAY_MS)).await;
+    assert_eq!(report["streams"][0]["rejected"], json!([[1, 1]]));
+
+    let (folder, query) = (app.folder.path().to_owned(), format!("from={}", now_ms - HOUR_MS));
+    let app = app
+        .restart_after(async |_| remove_from_history(&folder, None, now_ms - 29 * DAY_MS).await)
+        .await;
+    assert_eq!(
+        findings(&app.api.verify(&query, "").await.expect(200)),
+        json!([["missing_from_history", [[3, 3]], null]])
+    );
+    app.clock.advance(2 * DAY_MS);
+    assert_eq!(findings(&app.api.verify(&query, "").await.expect(200)), json!([]));
 }

@@ -8,7 +8,7 @@ mod verification;
 use leptos::prelude::*;
 use leptos_router::{
     components::Form,
-    hooks::{use_navigate, use_params_map},
+    hooks::{use_location, use_navigate, use_params_map},
     location::Url,
 };
 use muster_model::{
@@ -149,7 +149,7 @@ pub fn ReportPage() -> impl IntoView {
                 </div>
             </PageHead>
             {failure(save)}
-            {period_choice(part(shown, |shown| format::report_path(shown.report.gateway.product_key(), shown.report.gateway.name())))}
+
             {body(shown)}
             {verification::form(query)}
         }
@@ -157,7 +157,12 @@ pub fn ReportPage() -> impl IntoView {
     let fetch = |(gateway, [range, from, to, tz, cursor]): (String, [String; 5])| {
         read_report(gateway, range, from, to, tz, cursor)
     };
-    loaded(move || (gateway.get(), wanted.map(|part| part.get())), fetch, page)
+    // The choice of period stays, also when the one that was chosen is refused.
+    view! {
+        {period_choice(use_location().pathname)}
+        {loaded(move || (gateway.get(), wanted.map(|part| part.get())), fetch, page)}
+    }
+    .into_any()
 }
 
 fn period_choice(path: Memo<String>) -> AnyView {

@@ -37,6 +37,9 @@ fn meaning(report: &Report) -> &'static str {
         Verdict::UnexplainedGaps if report.totals.unexplained > 0 => {
             "The gateway accepted records that are neither here, nor in its queue, nor declared lost."
         }
+        Verdict::UnexplainedGaps if report.has_open_reset() => {
+            "The ledger adds up, but the gateway may have lost records that it never told of."
+        }
         Verdict::UnexplainedGaps => {
             "The ledger adds up, but verification has found records that are missing or differ."
         }
@@ -48,8 +51,16 @@ pub fn verdict(report: &Report) -> AnyView {
     let silence = report.silent_since.map(|since_ms| {
         view! { <p class="notice warn">"The gateway has been silent since " {moment(since_ms)} ". What it has accepted since then is not in this report."</p> }
     });
+    let resets = backlog.resets.iter().map(|(from_ms, to_ms)| {
+        view! {
+            <p class="notice warn">
+                "The gateway's queue was reset or damaged between " {moment(*from_ms)} " and " {moment(*to_ms)}
+                ". Only the source's own register can show what it accepted then."
+            </p>
+        }
+    });
     let unlisted = (backlog.waiting > 0 && totals.queued == 0).then(|| {
-        let said = format!("The queue holds {} records that are in no stream below. If they stay, see the gateway's ", format::count(backlog.waiting));
+        let said = format!("The gateway knows of {} records that are in no stream below. If they stay, see the gateway's ", format::count(backlog.waiting));
         let href = format::with_query(&format::device_path(gateway.product_key(), gateway.name()), "tab", "refusals");
         view! { <p class="notice warn">{said} <a href=href>"refusals"</a> ": their device may not be assigned to it."</p> }
     });
@@ -62,6 +73,7 @@ pub fn verdict(report: &Report) -> AnyView {
             <p>{meaning(report)}</p>
             {backlog.fault.clone().map(|fault| view! { <p class="notice bad">"The gateway accepts nothing: " {fault}</p> })}
             {silence}
+            {resets.collect_view()}
             {unlisted}
             {(totals.accepted > 0).then(|| sum(totals))}
             <small>

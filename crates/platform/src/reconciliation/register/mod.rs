@@ -7,8 +7,8 @@ mod times;
 use csv::StringRecord;
 use indexmap::IndexSet;
 use jiff::tz::TimeZone;
-use muster_model::{ContentHash, Problem, excerpt, limits};
-pub use numbers::readings_of;
+use muster_model::{ContentHash, Problem, excerpt, limits, time};
+pub use numbers::Notation;
 pub use times::Moment;
 
 pub use self::header::{ValueColumn, simplified};
@@ -22,6 +22,7 @@ pub struct Register {
     pub columns: Vec<ValueColumn>,
     pub subjects: IndexSet<Subject>,
     pub rows: Vec<Row>,
+    pub notation: Notation,
 }
 
 /// What rows say about themselves besides their seq, time and values. What is absent is empty.
@@ -51,6 +52,31 @@ impl Row {
 }
 
 impl Register {
+    /// Rows that were read in the wrong zone would otherwise pass as outside the period.
+    pub fn check_not_after(&self, now_ms: i64) -> Result<()> {
+        let ahead = |row: &Row| {
+            row.time.filter(|time| {
+                row.seq.is_none() && !time::is_plausible(time.ms, now_ms) && time.ms > now_ms
+            })
+        };
+        self.rows.iter().find_map(|row| Some((row.line, ahead(row)?))).map_or(
+            Ok(()),
+            |(line, moment)| {
+                Err(at_line(
+                    line,
+                    &format!(
+                        "its time, {}, is in the future: check its time zone",
+                        time::rfc3339(moment.ms)
+                    ),
+                ))
+            },
+        )
+    }
+
+    pub fn has_newest_first(&self) -> bool {
+        let mut times = self.rows.iter().filter_map(|row| Some(row.time?.ms));
+        times.next() > times.next_back()
+    }
     /// Times with no offset are read in `zone`.
     pub fn read(bytes: &[u8], zone: Option<TimeZone>) -> Result<Self> {
         let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
@@ -67,8 +93,12 @@ impl Register {
         let body = || lines(&text, header.separator).skip_while(|(line, _)| *line <= header.line);
         let mut calendar = Calendar::new(zone);
         body().for_each(|(_, cells)| calendar.learn(&header.time(&cells)));
-        let mut register =
-            Self { columns: header.values.clone(), subjects: IndexSet::new(), rows: Vec::new() };
+        let mut register = Self {
+            columns: header.values.clone(),
+            subjects: IndexSet::new(),
+            rows: Vec::new(),
+            notation: Notation::default(),
+        };
         for (line, cells) in body().filter(|(_, cells)| !header.is_repeated_by(cells)) {
             register
                 .add(line, &header, &cells, &calendar)
@@ -77,6 +107,7 @@ impl Register {
         if register.rows.is_empty() {
             return Err(Problem::invalid("the register has a header and no rows"));
         }
+        register.notation.settle(header.separator);
         Ok(register)
     }
 
@@ -110,6 +141,7 @@ impl Register {
         {
             return Err("it has no seq: give one, or leave out the generation too and give a time or a value".into());
         }
+        values.iter().for_each(|value| self.notation.learn(value));
         let unreadable =
             |name: &str, text: &str, cause: &str| format!("the {name} {} {cause}", excerpt(text));
         self.rows.push(Row {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use muster_model::{
-    DeviceAddress, RangeSet,
+    DeviceAddress, Problem, RangeSet,
     reconciliation::{Finding, FindingKind, Report, SLOT_MS, StreamReport, Verification},
     record::Record,
 };
@@ -15,7 +15,9 @@ use muster_store::{gateways::streams, history::Span};
 
 use super::{
     Findings,
-    content::{CLOCK_SLACK_MS, Difference, compare_time, compare_values},
+    content::{
+        CLOCK_SLACK_MS, Difference, compare_time, compare_values, has_values_of, is_refused_whole,
+    },
     off_thread,
     resolve::{Listing, Target},
 };
@@ -24,14 +26,17 @@ use crate::{Platform, Result, reconciliation::register::Row, registry::Known};
 const SCAN_STEP: usize = 20_000;
 /// How many rows near a record's time are tried for it. A minute at 20 a second fits.
 const NEAR_ROWS: usize = 1_500;
+/// Tries that may fail for one device, which bounds the time that a register of the wrong data takes.
+const MISSES: usize = 50_000_000;
 
 pub struct DeviceCheck {
     pub device: Known,
     pub streams: BTreeMap<String, StreamCheck>,
     /// By the row's place in the register.
     pub found: HashMap<usize, Found>,
-    /// Rows with no identity that have no record yet: their time and place.
-    unmatched: BTreeSet<(i64, usize)>,
+    /// The places of rows with no identity that have no record yet, by their time and the order in which they were taken.
+    unmatched: BTreeMap<(i64, usize), usize>,
+    misses: usize,
     coarsest_ms: i64,
 }
 
@@ -41,6 +46,8 @@ pub struct StreamCheck {
     pub rows: BTreeSet<(u64, usize)>,
     seen: RangeSet,
     seen_again: RangeSet,
+    /// Sent in the period with a time so old that history may have let them go.
+    expired: RangeSet,
 }
 
 /// A row's record.
@@ -59,11 +66,12 @@ impl Platform {
             let Some(device) = self.registry.by_address(&stream.device).await? else { continue };
             let check =
                 checks.entry(stream.device.clone()).or_insert_with(|| DeviceCheck::new(device));
-            let (report, rows, seen, seen_again) =
-                (stream.clone(), BTreeSet::new(), RangeSet::default(), RangeSet::default());
-            check
-                .streams
-                .insert(stream.generation.clone(), StreamCheck { report, rows, seen, seen_again });
+            let [seen, seen_again, expired] = Default::default();
+            let (report, rows) = (stream.clone(), BTreeSet::new());
+            check.streams.insert(
+                stream.generation.clone(),
+                StreamCheck { report, rows, seen, seen_again, expired },
+            );
         }
         Ok(checks)
     }
@@ -76,13 +84,16 @@ impl Platform {
     ) -> Result<DeviceCheck> {
         let device = check.device.id();
         // After a step of the clock, a seq of the period can have a time outside it.
-        for (generation, stream) in &check.streams {
+        for (generation, stream) in &mut check.streams {
             let committed = &stream.report.committed;
-            if let Some((first, last)) = committed.lowest().zip(committed.highest())
-                && let Some((first_ms, last_ms)) =
-                    streams::slots_of(&self.db, &(device, generation.clone()), first..=last).await?
+            let Some((first, last)) = committed.lowest().zip(committed.highest()) else { continue };
+            for (slot_ms, seqs) in
+                streams::slots_of(&self.db, &(device, generation.clone()), first..=last).await?
             {
-                times = times.start.min(first_ms)..times.end.max(last_ms + SLOT_MS);
+                times = times.start.min(slot_ms)..times.end.max(slot_ms + SLOT_MS);
+                if slot_ms < self.retention_start_ms() {
+                    stream.expired.insert(seqs);
+                }
             }
         }
         let mut next = Some((times.start, 0));
@@ -96,6 +107,12 @@ impl Platform {
                 check
             };
             check = off_thread(tick_off).await?;
+            if check.misses >= MISSES {
+                let name = &check.device.row.name;
+                return Err(Problem::invalid(format!(
+                    "too few of the register's rows for {name} have the values that history has at their time: check its columns and time zone, or give seqs"
+                )));
+            }
         }
         Ok(check)
     }
@@ -107,18 +124,22 @@ impl DeviceCheck {
             device,
             streams: BTreeMap::new(),
             found: HashMap::new(),
-            unmatched: BTreeSet::new(),
+            unmatched: BTreeMap::new(),
+            misses: 0,
             coarsest_ms: 1,
         }
     }
 
-    pub fn expect(&mut self, place: usize, row: &Row, target: &Target) {
+    pub fn expect(&mut self, place: usize, row: &Row, target: &Target, newest_first: bool) {
         let stream =
             target.generation.as_ref().and_then(|generation| self.streams.get_mut(generation));
         match (row.seq, stream, row.time) {
             (Some(seq), Some(stream), _) => drop(stream.rows.insert((seq, place))),
-            (None, _, Some(time)) => {
-                self.unmatched.insert((time.ms, place));
+            (None, _, Some(time)) if !is_refused_whole(row, target, &self.device) => {
+                self.unmatched.insert(
+                    (time.ms, if newest_first { usize::MAX - place } else { place }),
+                    place,
+                );
                 self.coarsest_ms = self.coarsest_ms.max(time.precision_ms);
             }
             _ => {}
@@ -156,23 +177,26 @@ impl DeviceCheck {
         let at = self.unmatched.range((time_ms - self.coarsest_ms + 1, 0)..(time_ms + 1, 0));
         let near = self.unmatched.range((time_ms - slack_ms, 0)..(time_ms + slack_ms, 0));
         let mut taken = BTreeMap::new();
-        for (listed_ms, place) in at.take(NEAR_ROWS).chain(near.take(NEAR_ROWS)) {
+        for (key, place) in
+            at.take(NEAR_ROWS).chain(near.take(NEAR_ROWS)).take(MISSES.saturating_sub(self.misses))
+        {
             let row = &listing.register.rows[*place];
-            let property = &listing.register.subjects[row.subject].property;
-            if taken.contains_key(property) {
+            let (property, target) =
+                (&listing.register.subjects[row.subject].property, &listing.targets[row.subject]);
+            if taken.contains_key(property) || !has_values_of(row, target, &self.device, record) {
+                self.misses += 1;
                 continue;
             }
-            let difference =
-                compare_values(row, &listing.targets[row.subject], &self.device, record);
-            if !matches!(difference, Some((FindingKind::ContentDiffers, _))) {
-                taken.insert(property, (*listed_ms, *place, difference));
-                if property.is_empty() || taken.len() >= record.values.len() {
-                    break;
-                }
+            taken.insert(
+                property,
+                (*key, *place, compare_values(row, target, &self.device, record)),
+            );
+            if property.is_empty() || taken.len() >= record.values.len() {
+                break;
             }
         }
-        for (listed_ms, place, difference) in taken.into_values() {
-            self.unmatched.remove(&(listed_ms, place));
+        for (key, place, difference) in taken.into_values() {
+            self.unmatched.remove(&key);
             self.found
                 .insert(place, Found { key: record.key(), difference: difference.map(Box::new) });
         }
@@ -187,6 +211,7 @@ impl DeviceCheck {
         for (generation, stream) in &self.streams {
             let mut missing = stream.report.committed.clone();
             missing.subtract(&stream.seen);
+            missing.subtract(&stream.expired);
             verification.found_in_history += stream.seen.count();
             verification.missing_from_history += missing.count();
             verification.duplicate_rows += stream.seen_again.count();

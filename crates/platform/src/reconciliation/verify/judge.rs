@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use muster_model::{
-    ContentHash, DeviceAddress, RangeSet,
+    ContentHash, DeviceAddress, Problem, RangeSet,
     reconciliation::{Finding, FindingKind, RegisterCheck, Report},
     time::rfc3339,
 };
@@ -11,7 +11,8 @@ use muster_store::ledger::{self, HashRun};
 
 use super::{
     Findings,
-    content::{CLOCK_SLACK_MS, Difference},
+    content::Difference,
+    excuses::Excuses,
     history::DeviceCheck,
     resolve::{Listing, Target},
 };
@@ -45,6 +46,7 @@ impl Platform {
         };
         let other_hashes = self.compare_hashes(listing, checks, &mut counts).await?;
         let disordered = disordered(listing, checks);
+        let mut excuses = Excuses::default();
         counts.out_of_order = disordered.len() as u64;
         for (place, row) in rows.iter().enumerate() {
             let target = &listing.targets[row.subject];
@@ -71,7 +73,15 @@ impl Platform {
                         .difference
                         .clone()
                         .map_or(Fate::Matched, |difference| Fate::Named(*difference)),
+                    (None, ..)
+                        if row
+                            .time
+                            .is_some_and(|time| !(report.from..report.to).contains(&time.ms)) =>
+                    {
+                        Fate::OutsidePeriod
+                    }
                     (None, _, Some(seq)) => fate_by_identity(seq, target, check, report),
+                    (None, _, None) if excuses.take(row, listing, check) => Fate::Declared,
                     (None, _, None) => fate_by_time(row, check, report),
                 };
             *match &fate {
@@ -93,6 +103,12 @@ impl Platform {
                     "history has it and the row above it the other way round".into(),
                 ));
             }
+        }
+        if counts.outside_period == counts.rows {
+            let [from, to] = [report.from, report.to].map(rfc3339);
+            return Err(Problem::invalid(format!(
+                "no row of the register is in the period, {from} to {to}"
+            )));
         }
         Ok(counts)
     }
@@ -136,10 +152,12 @@ impl Platform {
 }
 
 fn never_accepted(detail: String, report: &Report) -> Fate {
-    let caveat = report
-        .silent_since
-        .map(|since_ms| format!(", unless since it fell silent at {}", rfc3339(since_ms)));
-    Fate::Named((FindingKind::LostBeforeQueue, detail + &caveat.unwrap_or_default()))
+    let caveat = match report.silent_since {
+        _ if !report.backlog.resets.is_empty() => ", unless in the queue that it lost".into(),
+        Some(since_ms) => format!(", unless since it fell silent at {}", rfc3339(since_ms)),
+        None => String::new(),
+    };
+    Fate::Named((FindingKind::LostBeforeQueue, detail + &caveat))
 }
 
 fn fate_by_identity(seq: u64, target: &Target, check: &DeviceCheck, report: &Report) -> Fate {
@@ -162,34 +180,22 @@ fn fate_by_identity(seq: u64, target: &Target, check: &DeviceCheck, report: &Rep
 }
 
 fn fate_by_time(row: &Row, check: &DeviceCheck, report: &Report) -> Fate {
-    let Some(time) = row.time else {
-        return Fate::Named((
-            FindingKind::LostBeforeQueue,
-            "the gateway gave it no identity".into(),
-        ));
-    };
-    let slack_ms = time.precision_ms.max(CLOCK_SLACK_MS);
-    let mut streams = check.streams.values().map(|stream| &stream.report);
-    let mut spans = streams
-        .clone()
-        .flat_map(|stream| &stream.losses)
-        .filter_map(|loss| loss.first_at.zip(loss.last_at));
-    if !(report.from..report.to).contains(&time.ms) {
-        Fate::OutsidePeriod
-    } else if spans
-        .any(|(first_ms, last_ms)| (first_ms - slack_ms..=last_ms + slack_ms).contains(&time.ms))
-    {
-        Fate::Declared
-    } else if streams.any(|stream| !stream.queued.is_empty()) {
-        Fate::Queued
-    } else {
-        never_accepted(
-            format!(
-                "history has no such reading at {}, and the gateway declared no loss then",
-                rfc3339(time.ms)
-            ),
-            report,
-        )
+    match row.time {
+        None => {
+            Fate::Named((FindingKind::LostBeforeQueue, "the gateway gave it no identity".into()))
+        }
+        Some(_) if check.streams.values().any(|stream| !stream.report.queued.is_empty()) => {
+            Fate::Queued
+        }
+        Some(time) => {
+            let time = rfc3339(time.ms);
+            never_accepted(
+                format!(
+                    "history has no reading with its values at {time}, and no declared loss is left to explain it"
+                ),
+                report,
+            )
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Checks a report against what history really holds, and against a source's own register.
 
 mod content;
+mod excuses;
 mod history;
 mod judge;
 mod resolve;
@@ -72,6 +73,7 @@ impl Platform {
         };
         let report = self.reconcile(actor, &gateway.address()?, period).await?;
         let mut checks = self.checks_of(&report).await?;
+        register.iter().try_for_each(|register| register.check_not_after(report.made_at))?;
         let listing = match register {
             Some(register) => Some(self.resolve(gateway, register, &mut checks).await?),
             None => None,

@@ -11,7 +11,7 @@ use muster_store::{devices, ledger};
 use super::history::DeviceCheck;
 use crate::{
     Platform, Result,
-    reconciliation::register::{Register, Row, Subject, at_line, simplified},
+    reconciliation::register::{Notation, Register, Row, Subject, at_line, simplified},
     registry::{Known, Product},
 };
 
@@ -29,6 +29,7 @@ pub struct Target {
     /// The highest seq that the gateway is known to have assigned in that generation.
     pub accepted: u64,
     pub columns: Vec<Column>,
+    pub notation: Notation,
 }
 
 pub struct Column {
@@ -62,7 +63,7 @@ impl Platform {
                 }
             }
         }
-        let mut targets: Vec<Target> = Vec::new();
+        let (mut targets, newest_first) = (Vec::<Target>::new(), register.has_newest_first());
         for (place, row) in register.rows.iter().enumerate() {
             let at_row = |cause: String| at_line(row.line, &cause);
             let subject = &register.subjects[row.subject];
@@ -73,14 +74,20 @@ impl Platform {
                 let check =
                     checks.entry(address.clone()).or_insert_with(|| DeviceCheck::new(device));
                 let (generation, accepted) = self.find_stream(check, &subject.generation).await?;
-                targets.push(Target { device: address, generation, accepted, columns });
+                targets.push(Target {
+                    device: address,
+                    generation,
+                    accepted,
+                    columns,
+                    notation: register.notation,
+                });
             }
             let target = &targets[row.subject];
             check_usable(row, target).map_err(at_row)?;
             checks
                 .get_mut(&target.device)
                 .into_iter()
-                .for_each(|check| check.expect(place, row, target));
+                .for_each(|check| check.expect(place, row, target, newest_first));
         }
         let used: BTreeSet<_> =
             targets.iter().flat_map(|target| &target.columns).map(|column| column.place).collect();

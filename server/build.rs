@@ -16,8 +16,10 @@ use flate2::{Compression, write::GzEncoder};
 const WASM_TARGET: &str = "wasm32-unknown-unknown";
 
 fn main() -> Result<()> {
-    let (root, out) =
-        (Path::new(env!("CARGO_MANIFEST_DIR")).join(".."), PathBuf::from(env::var("OUT_DIR")?));
+    let (root, out) = (
+        PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join(".."),
+        PathBuf::from(env::var("OUT_DIR")?),
+    );
     for input in ["app", "crates/model/src", "style", "public", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", root.join(input).display());
     }

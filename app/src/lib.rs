@@ -41,6 +41,7 @@ pub fn App() -> impl IntoView {
                     <Route path=path!("/controls") view=controls::ControlsPage />
                     <Route path=path!("/devices") view=devices::DevicesPage />
                     <Route path=path!("/devices/new") view=devices::NewDevicePage />
+                    <Route path=path!("/devices/import") view=devices::ImportPage />
                     <Route path=path!("/devices/inbox") view=devices::InboxPage />
                     <Route path=path!("/devices/:product/:name") view=device::DevicePage />
                     <Route path=path!("/products") view=products::ProductsPage />

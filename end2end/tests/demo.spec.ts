@@ -5,7 +5,7 @@ import { PHONE, open, press, test } from "../support/fixtures";
 const DEVICE = "/devices/thermostat/climate-04";
 const TABS = ["shadow", "commands", "events", "refusals", "ledger", "settings"].map((tab) => `${DEVICE}?tab=${tab}`);
 const PAGES = ["/", "/controls", "/devices", "/devices/new", `${DEVICE}?range=24h`, ...TABS, "/products"];
-const MORE_PAGES = ["/products/thermostat/model", "/access", "/access?tab=keys", "/account", "/login"];
+const MORE_PAGES = ["/devices/import","/products/thermostat/model", "/access", "/access?tab=keys", "/account", "/login"];
 
 const GATEWAY_PAGES = ["", "/site/gateway-01/report", "/snapshots", "/plan"].map((path) => `/gateways${path}`);
 

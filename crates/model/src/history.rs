@@ -102,6 +102,35 @@ impl HistoryQuery {
     }
 }
 
+#[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
+pub struct ExportQuery {
+    /// Inclusive. Unix time or RFC 3339.
+    pub from: Option<String>,
+    /// Exclusive.
+    pub to: Option<String>,
+    /// The IANA zone whose offsets the times are written with. UTC unless given.
+    pub tz: Option<String>,
+}
+
+impl ExportQuery {
+    pub fn times(&self) -> Result<std::ops::Range<i64>, Problem> {
+        times_between(&self.from, &self.to)
+    }
+}
+
+pub fn times_between(
+    from: &Option<String>,
+    to: &Option<String>,
+) -> Result<std::ops::Range<i64>, Problem> {
+    let start_ms = from.as_deref().map_or(Ok(i64::MIN), |text| parse_bound("from", text))?;
+    let end_ms = to.as_deref().map_or(Ok(i64::MAX), |text| parse_bound("to", text))?;
+    if start_ms > end_ms {
+        return Err(Problem::invalid("from is after to"));
+    }
+    Ok(start_ms..end_ms)
+}
+
 pub(crate) fn parse_bound(name: &str, text: &str) -> Result<i64, Problem> {
     // A "+" that was not escaped in the URL arrives as a space.
     let instant = || text.replace(' ', "+").parse().map(jiff::Timestamp::as_millisecond).ok();

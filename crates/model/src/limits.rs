@@ -40,6 +40,9 @@ pub const INBOX_DEVICES: usize = 1_000;
 pub const INBOX_SAMPLE_BYTES: usize = 4 * 1024;
 pub const POINTS_SET_ASIDE: u64 = 1_000_000;
 
+pub const IMPORT_ROWS: usize = 10_000;
+pub const IMPORT_BYTES: usize = 16 * 1024 * 1024;
+
 pub const REPORT_STREAMS: usize = 20_000;
 /// Of losses, and of conflicts.
 pub const REPORT_DETAILS: usize = 20_000;

@@ -21,6 +21,7 @@ mod registry;
 mod secrets;
 mod services;
 mod system;
+mod table;
 mod upkeep;
 
 use std::sync::Arc;

@@ -42,3 +42,9 @@ pub async fn clear(db: &Db, changes: &[AccountChange]) -> Result<()> {
     write_rows(&mut tx, "DELETE FROM account_changes WHERE id IN (VALUES {rows})", ids).await?;
     tx.commit().await
 }
+
+pub async fn note_grants(tx: &mut Tx, addresses: &[DeviceAddress]) -> Result<()> {
+    let rows = addresses.iter().map(|address| arguments![address.to_string(), false]);
+    write_rows(tx, "INSERT INTO account_changes (login, revokes) VALUES {rows}", rows.collect())
+        .await
+}

@@ -1,6 +1,9 @@
 use muster_model::{DeviceAddress, DeviceId, ProductId, TenantId, thing::Overrides};
 
-use crate::{Db, On, Result, Tx, rejections, sql::json};
+use crate::{
+    Db, On, Result, Tx, rejections,
+    sql::{Sql, json, write_rows},
+};
 
 #[derive(Clone, Default, sqlx::FromRow)]
 pub struct DeviceRow {
@@ -87,6 +90,52 @@ pub async fn update(tx: &mut Tx, device: &DeviceRow) -> Result<()> {
     .run(&mut *tx)
     .await?;
     remember_carrier(tx, device.id, device.via_id).await
+}
+
+/// Inserts the product's devices that are new. Of the others it changes only what an import can.
+pub async fn save_many(tx: &mut Tx, product: ProductId, devices: &[DeviceRow]) -> Result<()> {
+    let rows = devices.iter().map(|device| {
+        let DeviceRow { tenant_id, name, label, gateway, via_id, secret, created_ms, .. } = device;
+        let (tags, overrides, hash) =
+            (json(&device.tags)?, json(&device.overrides)?, device.password_hash.as_slice());
+        Ok(arguments![
+            *tenant_id,
+            product,
+            name,
+            label,
+            tags,
+            device.search_text(),
+            *gateway,
+            *via_id,
+            overrides,
+            false,
+            secret,
+            hash,
+            *created_ms
+        ])
+    });
+    let text = "INSERT INTO devices (tenant_id, product_id, name, label, tags, search_text, gateway, via_id, overrides,
+                                     disabled, secret, password_hash, created_ms) VALUES {rows}
+                ON CONFLICT (product_id, name) DO UPDATE SET label = excluded.label, tags = excluded.tags,
+                    search_text = excluded.search_text, gateway = excluded.gateway, via_id = excluded.via_id";
+    write_rows(tx, text, rows.collect::<Result<_>>()?).await?;
+    let carried = "INSERT INTO carriers SELECT id, via_id FROM devices WHERE product_id = $1 AND via_id IS NOT NULL ON CONFLICT DO NOTHING";
+    sql!(carried, product).run(tx).await.map(drop)
+}
+
+pub async fn by_names(
+    tx: &mut Tx,
+    product: ProductId,
+    names: impl Iterator<Item = &str>,
+) -> Result<Vec<DeviceRow>> {
+    let text = "WITH wanted (product_id, name) AS (VALUES {rows})
+                SELECT d.*, p.key AS product_key FROM wanted JOIN devices d USING (product_id, name) JOIN products p ON p.id = d.product_id";
+    let mut found = Vec::new();
+    for statement in Sql::for_rows(tx, text, names.map(|name| arguments![product, name]).collect())
+    {
+        found.extend(statement.all::<DeviceRow>(&mut *tx).await?);
+    }
+    Ok(found)
 }
 
 async fn remember_carrier(tx: &mut Tx, device: DeviceId, gateway: Option<DeviceId>) -> Result<()> {

@@ -98,3 +98,13 @@ pub async fn delete(on: impl Into<On<'_>>, address: &DeviceAddress) -> Result<()
     .await
     .map(drop)
 }
+
+pub async fn delete_many(tx: &mut Tx, addresses: &[DeviceAddress]) -> Result<()> {
+    let rows = addresses.iter().map(|address| arguments![address.product_key(), address.name()]);
+    write_rows(
+        tx,
+        "DELETE FROM sightings WHERE (product_key, name) IN (VALUES {rows})",
+        rows.collect(),
+    )
+    .await
+}

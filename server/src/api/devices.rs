@@ -1,11 +1,15 @@
-use axum::{Json, http::StatusCode};
+use axum::{Json, extract::Request, http::StatusCode, response::Response};
 use muster_model::{
     Page, PageQuery,
     fleet::{Device, DeviceFilter, DevicePatch, IssuedDevice, NewDevice, Overview},
+    import::Import,
 };
 
 use super::extract::{Addressed, Body, Caller, DevicePath, InPath, Params, ProductPath};
-use crate::http::Answer;
+use crate::http::{
+    Answer,
+    files::{self, ImportQuery},
+};
 
 /// Create a device
 ///
@@ -41,6 +45,30 @@ pub async fn list_devices(
     Params(page): Params<PageQuery>,
 ) -> Answer<Json<Page<Device>>> {
     Ok(Json(platform.devices(&actor, &filter, &page).await?))
+}
+
+/// Create or update the devices in a CSV, all or none
+///
+/// New devices' credentials are shown only in this answer.
+#[utoipa::path(post, path = "/products/{productKey}/devices/import", tag = "devices", params(ProductPath, ImportQuery),
+    request_body(content = String, content_type = "text/csv"), responses((status = 200, body = Import)))]
+pub async fn import_devices(
+    Caller(platform, actor): Caller,
+    InPath(path): InPath<ProductPath>,
+    Params(query): Params<ImportQuery>,
+    request: Request,
+) -> Answer<Json<Import>> {
+    let file = files::device_list(request).await?;
+    Ok(Json(platform.import_devices(&actor, &path.product_key, &file, query.preview).await?))
+}
+
+/// Export the device list
+#[utoipa::path(get, path = "/devices.csv", tag = "devices", params(DeviceFilter), responses((status = 200, content_type = "text/csv")))]
+pub async fn export_devices(
+    Caller(platform, actor): Caller,
+    Params(filter): Params<DeviceFilter>,
+) -> Answer<Response> {
+    Ok(files::streamed("devices", platform.export_devices(actor, filter).await?))
 }
 
 /// Read a device

@@ -1,13 +1,13 @@
-use axum::Json;
+use axum::{Json, response::Response};
 use muster_model::{
     Page, PageQuery,
     fleet::{Event, Rejection},
-    history::{HistoryPage, HistoryQuery},
+    history::{ExportQuery, HistoryPage, HistoryQuery},
     stream::StreamAccount,
 };
 
 use super::extract::{Addressed, Caller, DevicePath, Id, InPath, Params};
-use crate::http::Answer;
+use crate::http::{Answer, files};
 
 /// Read one property's history, raw or aggregated
 #[utoipa::path(get, path = "/products/{productKey}/devices/{deviceName}/history", tag = "records", params(DevicePath, HistoryQuery),
@@ -18,6 +18,20 @@ pub async fn read_history(
     Params(query): Params<HistoryQuery>,
 ) -> Answer<Json<HistoryPage>> {
     Ok(Json(platform.history(&actor, &device, &query).await?))
+}
+
+/// Export raw history: the time, then a column for each property
+#[utoipa::path(get, path = "/products/{productKey}/devices/{deviceName}/history.csv", tag = "records", params(DevicePath, ExportQuery),
+    responses((status = 200, content_type = "text/csv")))]
+pub async fn export_history(
+    Caller(platform, actor): Caller,
+    Addressed(device): Addressed,
+    Params(query): Params<ExportQuery>,
+) -> Answer<Response> {
+    Ok(files::streamed(
+        &device.to_string(),
+        platform.export_history(&actor, &device, &query).await?,
+    ))
 }
 
 /// List events, newest first

@@ -2,6 +2,7 @@
 
 pub mod assets;
 mod emqx;
+pub mod files;
 mod guards;
 mod health;
 mod live;
@@ -47,6 +48,9 @@ pub fn router(context: Context, is_https: bool) -> Router {
     let web_app = app::server_function_paths()
         .fold(Router::new(), |router, path| router.route(path, post(app::server_function)))
         .route("/ui/live", get(live::signals))
+        .route("/ui/import", post(files::import))
+        .route("/ui/devices.csv", get(files::devices))
+        .route("/ui/history.csv", get(files::history))
         .route("/ui/report-file", get(reports::download))
         .route(
             "/ui/verify",

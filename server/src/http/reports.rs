@@ -17,7 +17,10 @@ use muster_platform::report_as_csv;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
-use super::Answer;
+use super::{
+    Answer,
+    files::{CSV, attachment},
+};
 use crate::api::Params;
 
 #[derive(Clone, Copy, Default, Deserialize, ToSchema)]
@@ -46,10 +49,7 @@ impl Export {
     pub fn of(&self, report: &Report) -> Answer<Response> {
         Ok(match self.format {
             Format::Json => Json(report).into_response(),
-            Format::Csv => {
-                ([(header::CONTENT_TYPE, "text/csv; charset=utf-8")], report_as_csv(report)?)
-                    .into_response()
-            }
+            Format::Csv => ([(header::CONTENT_TYPE, CSV)], report_as_csv(report)?).into_response(),
         })
     }
 }
@@ -76,12 +76,8 @@ pub async fn download(
         Format::Json => "json",
         Format::Csv => "csv",
     };
-    let name = format!("reconciliation-{}-{made_at}.{extension}", report.gateway).replace(':', "");
-    Ok((
-        [(header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\""))],
-        export.of(&report)?,
-    )
-        .into_response())
+    let name = format!("reconciliation-{}-{made_at}.{extension}", report.gateway);
+    Ok((attachment(&name), export.of(&report)?).into_response())
 }
 
 /// Goes on to the result's snapshot, or back to the report with the reason why there is none.

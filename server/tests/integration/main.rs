@@ -6,6 +6,7 @@ mod commands;
 mod connections;
 mod durability;
 mod field_cases;
+mod files;
 mod fleet;
 mod gateway;
 mod harness;

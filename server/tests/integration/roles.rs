@@ -20,6 +20,9 @@ const ROUTES: &[(&str, &str, &str, Role)] = &[
     ("GET", "/devices", "", Viewer),
     ("GET", "/products/{productKey}/devices", "", Viewer),
     ("POST", "/products/{productKey}/devices", r#"{"name": "new"}"#, Operator),
+    ("POST", "/products/{productKey}/devices/import", "name\nlisted", Operator),
+    ("GET", "/devices.csv", "", Viewer),
+    ("GET", "{d}/history.csv", "", Viewer),
     ("GET", "{d}", "", Viewer),
     ("PATCH", "{d}", r#"{"label": "x"}"#, Operator),
     ("POST", "{d}/credentials", "", Operator),
@@ -123,7 +126,7 @@ const ENTRANCES: &[(&str, &str, u16)] = &[
 const PAGES: &[(&str, Role)] = &[
     ("/", Viewer), ("/controls", Viewer), ("/devices", Viewer), ("/devices/thermo/d1", Viewer), ("/products", Viewer),
     ("/products/thermo/model", Viewer), ("/account", Viewer), ("/devices/new", Operator), ("/products/new", Operator),
-    ("/devices/inbox", Operator), ("/system", Admin), ("/access", Admin), ("/access?tab=keys", Admin), ("/gateways", Admin),
+    ("/devices/import", Operator), ("/devices/inbox", Operator), ("/system", Admin), ("/access", Admin), ("/access?tab=keys", Admin), ("/gateways", Admin),
     ("/gateways/plan", Admin), ("/gateways/snapshots", Admin), ("/gateways/snapshots/1", Admin), ("/gateways/thermo/d1/report", Admin),
 ];
 
@@ -179,7 +182,10 @@ async fn every_route_against_every_role() {
                 .replace("{productKey}", "thermo")
                 .replace("{deviceName}", "seen")
                 .replace("commands/{id}", &format!("commands/{command}"));
-            let path = path.replace("{id}", "1").replace("history", "history?property=temp");
+            let path = path
+                .replace("{id}", "1")
+                .replace("history", "history?property=temp")
+                .replace("?property=temp.csv", ".csv");
             let reply = Reply::to(api.request(method.parse().unwrap(), &path).body(*body)).await;
             assert_outcome(&format!("{method} {route}"), &reply, caller, Some(*needed));
         }
@@ -257,7 +263,8 @@ async fn another_tenants_fleet_looks_like_nobodys() {
             .replace("{productKey}", "thermo")
             .replace("{deviceName}", "seen")
             .replace("{id}", "1")
-            .replace("history", "history?property=temp");
+            .replace("history", "history?property=temp")
+            .replace("?property=temp.csv", ".csv");
         Reply::to(outsider.request(method.parse().unwrap(), &path).body(*body))
             .await
             .expect_problem(404, "there is no");
@@ -265,5 +272,6 @@ async fn another_tenants_fleet_looks_like_nobodys() {
     for list in ["/products", "/devices", "/users", "/inbox", "/gateways", "/snapshots"] {
         assert_eq!(outsider.get(list).await.expect(200)["items"], json!([]));
     }
+    assert_eq!(outsider.get("/devices.csv").await.text.lines().count(), 1);
     assert_eq!(outsider.get("/overview").await.expect(200)["recentRejections"], json!([]));
 }

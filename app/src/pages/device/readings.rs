@@ -96,6 +96,16 @@ pub fn tab(login: String, summary: Memo<Summary>) -> AnyView {
         let is_current = move || (range_named(&range.get()).0 == name).then_some("true");
         view! { <a href=format::with_query(&path, "range", name) aria-current=is_current data-noscroll="true">{name}</a> }
     };
+    let (clock, exported) = (
+        expect_context::<crate::clock::PageClock>(),
+        format::with_query("/ui/history.csv", "device", &login),
+    );
+    let export_href = move || {
+        let zone =
+            Some(clock.zone_name()).filter(|zone| !zone.is_empty()).unwrap_or_else(|| "UTC".into());
+        let from_ms = clock.now_ms.get() - range_named(&range.get()).1;
+        format!("{exported}&from={from_ms}&tz={}", leptos_router::location::Url::escape(&zone))
+    };
     let charts = |page: Memo<muster_model::Page<Chart>>| {
         view! {
             <div class="charts">{move || page.get().items.into_iter().map(|chart| view! { <ChartView chart /> }).collect_view()}</div>
@@ -111,6 +121,7 @@ pub fn tab(login: String, summary: Memo<Summary>) -> AnyView {
         <div class="section-head">
             <h2>"History"</h2>
             <nav class="segments" aria-label="Range">{RANGES.map(range_link).collect_view()}</nav>
+            <a class="button" rel="external" download href=export_href>"Export"</a>
         </div>
         {loaded(move || (login.clone(), range.get(), cursor.get()), |(login, range, cursor)| draw_charts(login, range, cursor), charts)}
     }

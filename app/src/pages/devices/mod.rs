@@ -2,6 +2,7 @@
 
 mod credentials;
 mod fields;
+mod import;
 pub mod inbox;
 mod new;
 #[cfg(feature = "ssr")]
@@ -9,9 +10,10 @@ mod shell_line;
 
 pub use credentials::{Credentials, CredentialsView};
 pub use fields::{DeviceFields, DeviceForm};
+pub use import::ImportPage;
 pub use inbox::InboxPage;
 use leptos::prelude::*;
-use leptos_router::components::Form;
+use leptos_router::{components::Form, params::ParamsMap};
 use muster_model::{Page, fleet::Device, people::Role};
 pub use new::NewDevicePage;
 
@@ -112,8 +114,19 @@ pub fn DevicesPage() -> impl IntoView {
         }
     };
     let wanted = move || [search, product, status, cursor].map(|filter| filter.get());
+    let export_href = move || {
+        let filters = [("search", search), ("product", product), ("status", status)]
+            .map(|(name, value)| (name, value.get()));
+        format!(
+            "/ui/devices.csv{}",
+            ParamsMap::from_iter(filters.into_iter().filter(|(_, value)| !value.is_empty()))
+                .to_query_string()
+        )
+    };
     view! {
         <PageHead title="Devices">
+            <a class="button" rel="external" download href=export_href>"Export"</a>
+            {has_role(Role::Operator).then(|| view! { <a class="button" href=move || format::with_query("/devices/import", "product", &product.get())>"Import"</a> })}
             {has_role(Role::Operator).then(|| view! { <a class="button primary" href=move || format::with_query("/devices/new", "product", &product.get())>"New device"</a> })}
         </PageHead>
         {inbox::notice()}

@@ -48,10 +48,10 @@ pub struct Disk {
     pub(super) db: Connection,
     pub(super) settings: Arc<Settings>,
     pub(super) clock: Arc<Clock>,
-    pub(super) id: String,
+    id: String,
     pub(super) generation: String,
     pub(super) streams: BTreeMap<i64, Stream>,
-    /// Those of this run, by device, source and generation.
+    /// Those that can still grow, by device, source and generation.
     pub(super) open: HashMap<(DeviceAddress, String, String), i64>,
     pub(super) records: u64,
     /// The last streams that a batch took live records and backlog from, so that each has its turn.
@@ -101,7 +101,6 @@ impl Disk {
     pub(super) fn open(
         settings: &Arc<Settings>,
         clock: &Arc<Clock>,
-        before_fault: Option<&[String; 2]>,
         check: bool,
         board: &Board,
     ) -> Result<Self> {
@@ -132,21 +131,13 @@ impl Disk {
         // Also proves that the disk takes a write.
         db.execute("UPDATE last_seen SET time_ms = ?1", [clock.now().wall_ms])
             .with_context(unusable)?;
-        Self::load(db, settings.clone(), clock.clone(), before_fault)
+        Self::load(db, settings.clone(), clock.clone())
     }
 
-    fn load(
-        db: Connection,
-        settings: Arc<Settings>,
-        clock: Arc<Clock>,
-        before_fault: Option<&[String; 2]>,
-    ) -> Result<Self> {
+    fn load(db: Connection, settings: Arc<Settings>, clock: Arc<Clock>) -> Result<Self> {
         let id: String = db.query_row("SELECT id FROM queue", [], |row| row.get(0))?;
-        // Another file has not got the counters, so it would give out the same identities again.
-        let generation = match before_fault {
-            Some([same, generation]) if *same == id => generation.clone(),
-            _ => fresh_generation(),
-        };
+        // Also after a fault, in which the file may have been lost or put back from a copy.
+        let generation = fresh_generation();
         let mut disk = Self {
             id,
             db,
@@ -182,12 +173,7 @@ impl Disk {
                 reported: None,
                 hold: None,
             };
-            if stream.generation.starts_with(&disk.generation) {
-                disk.open.insert(
-                    (stream.device.clone(), stream.source.clone(), stream.generation.clone()),
-                    id,
-                );
-            }
+
             disk.records += stream.records;
             disk.streams.insert(id, stream);
         }
@@ -327,7 +313,7 @@ pub fn inspect(settings: &Settings) -> Result<Status> {
         "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL; PRAGMA query_only = ON",
     )?;
     let mut status = Status::default();
-    Disk::load(db, Arc::new(settings.clone()), Arc::new(Clock::start()), None)?
+    Disk::load(db, Arc::new(settings.clone()), Arc::new(Clock::start()))?
         .describe()?
         .apply(&mut status);
     Ok(status)

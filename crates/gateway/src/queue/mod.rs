@@ -64,8 +64,7 @@ struct Keeper {
     settings: Arc<Settings>,
     clock: Arc<Clock>,
     board: Board,
-    /// The queue's id and the generation in use, while the disk has a fault.
-    before_fault: Option<[String; 2]>,
+
     disk: Option<Disk>,
     is_checked: bool,
     changes: watch::Sender<()>,
@@ -77,15 +76,8 @@ impl Queue {
         let (requests, waiting) = threads::sync_channel(WAITING_REQUESTS);
         let (changed, changes) = watch::channel(());
 
-        let mut keeper = Keeper {
-            settings,
-            clock,
-            board,
-            before_fault: None,
-            disk: None,
-            is_checked: false,
-            changes: changed,
-        };
+        let mut keeper =
+            Keeper { settings, clock, board, disk: None, is_checked: false, changes: changed };
         keeper.open()?;
         std::thread::spawn(move || keeper.serve(&waiting));
         Ok(Self { requests, places: Arc::new(Semaphore::new(WAITING_REQUESTS)), changes })
@@ -139,13 +131,7 @@ impl Queue {
 impl Keeper {
     /// Fails only for a queue of a newer format, which no waiting would mend.
     fn open(&mut self) -> Result<()> {
-        match Disk::open(
-            &self.settings,
-            &self.clock,
-            self.before_fault.as_ref(),
-            !self.is_checked,
-            &self.board,
-        ) {
+        match Disk::open(&self.settings, &self.clock, !self.is_checked, &self.board) {
             Err(error) if error.is::<disk::NewerFormat>() => return Err(error),
             Err(error) => self.fail(format!("{error:#}")),
             Ok(disk) => {
@@ -258,9 +244,7 @@ impl Keeper {
     }
 
     fn fail(&mut self, cause: String) {
-        if let Some(disk) = self.disk.take() {
-            self.before_fault = Some([disk.id, disk.generation]);
-        }
+        self.disk = None;
         self.board.note_fault(
             "the queue",
             Some(cause.chars().take(limits::LABEL_CHARS).collect()),

@@ -55,7 +55,8 @@ impl Watch {
         let was_away = now_ms - before_ms > SILENCE_MS || !earlier.is_empty();
         state.id = state.id.or_else(|| self.state.id.clone());
         if self.state.id.is_some() && state.id != self.state.id {
-            self.note_reset(before_ms, now_ms);
+            let held_for_ms = if self.waiting > 0 { self.state.oldest_age_ms } else { 0 };
+            self.note_reset(before_ms.saturating_sub_unsigned(held_for_ms), now_ms);
         }
         let mut samples = Vec::new();
         if was_away {

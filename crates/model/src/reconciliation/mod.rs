@@ -224,10 +224,16 @@ impl StreamReport {
 }
 
 impl Report {
-    /// Only a register can show whether a queue that was lost had anything in it.
+    /// Only a register that reaches into that time can show whether a queue that was lost had anything in it.
     pub fn has_open_reset(&self) -> bool {
-        !self.backlog.resets.is_empty()
-            && self.verification.as_ref().is_none_or(|verification| verification.register.is_none())
+        let span = self
+            .verification
+            .as_ref()
+            .and_then(|verification| verification.register.as_ref()?.span);
+        let is_covered = |(from_ms, to_ms): &(i64, i64)| {
+            span.is_some_and(|(first_ms, last_ms)| first_ms <= *to_ms && last_ms >= *from_ms)
+        };
+        !self.backlog.resets.iter().all(is_covered)
     }
 
     /// The verdict that its figures call for.

@@ -37,6 +37,9 @@ pub struct RegisterCheck {
     pub out_of_order: u64,
     /// Rows whose hash is older than Muster keeps one.
     pub hashes_unchecked: u64,
+    /// The earliest and latest time of its rows, or of their records.
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<Vec<i64>>))]
+    pub span: Option<(i64, i64)>,
     /// Columns that name nothing that Muster could check.
     pub ignored_columns: Vec<String>,
 }

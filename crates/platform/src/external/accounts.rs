@@ -61,6 +61,19 @@ impl Platform {
         }
     }
 
+    /// The same for many new devices. Returns the last change.
+    pub(crate) async fn note_new_logins(
+        &self,
+        tx: &mut Tx,
+        addresses: &[DeviceAddress],
+    ) -> Result<Option<i64>> {
+        let Some((last, others)) = addresses.split_last() else { return Ok(None) };
+        if matches!(self.account_keeper(), Some(bridge::Accounts::Mosquitto)) {
+            account_changes::note_grants(tx, others).await?;
+        }
+        self.note_access(tx, last, Access::Granted).await
+    }
+
     /// So that credentials work, or have stopped working, by the time a person is told.
     pub(crate) async fn await_access(&self, change: Option<i64>) {
         let Some(change) = change else { return };

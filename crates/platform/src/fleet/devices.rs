@@ -177,7 +177,7 @@ impl Platform {
 }
 
 /// Returns the fixed password, of which the row keeps only a hash.
-fn renew_credentials(row: &mut DeviceRow) -> String {
+pub(super) fn renew_credentials(row: &mut DeviceRow) -> String {
     row.secret = secrets::token(CREDENTIAL_CHARS);
     let password =
         signature::fixed_password(&row.secret).unwrap_or_else(|| secrets::token(CREDENTIAL_CHARS));
@@ -185,7 +185,7 @@ fn renew_credentials(row: &mut DeviceRow) -> String {
     password
 }
 
-async fn apply(
+pub(super) async fn apply(
     tx: &mut Tx,
     product: &Product,
     row: &mut DeviceRow,
@@ -218,7 +218,11 @@ async fn apply(
     Ok(())
 }
 
-async fn gateway_for(tx: &mut Tx, child: &DeviceRow, via: &DeviceAddress) -> Result<DeviceId> {
+pub(super) async fn gateway_for(
+    tx: &mut Tx,
+    child: &DeviceRow,
+    via: &DeviceAddress,
+) -> Result<DeviceId> {
     match devices::by_address(tx, via).await?.filter(|gateway| gateway.tenant_id == child.tenant_id)
     {
         None => Err(Problem::invalid(format!("via names {via}, and there is no such device"))),

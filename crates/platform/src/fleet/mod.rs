@@ -1,6 +1,8 @@
 //! Products, devices, and what is on record about them.
 
 mod devices;
+mod export;
+mod import;
 mod listing;
 mod products;
 mod records;

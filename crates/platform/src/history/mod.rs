@@ -2,6 +2,7 @@
 //! for, so late data and replays can never count twice.
 
 mod aggregate;
+mod export;
 mod windows;
 
 use std::{ops::Range, time::Duration};
@@ -9,7 +10,7 @@ use std::{ops::Range, time::Duration};
 use jiff::tz::TimeZone;
 use muster_model::{
     DeviceAddress, DeviceId, Problem, Value, excerpt,
-    history::{Aggregate, HistoryPage, HistoryQuery, Spread},
+    history::{Aggregate, HistoryPage, HistoryQuery, Spread, times_between},
     thing::PropertyType,
 };
 use muster_store::history::Span;
@@ -29,12 +30,8 @@ impl Platform {
         query: &HistoryQuery,
     ) -> Result<HistoryPage> {
         let device = self.find_device(actor, address).await?;
-        let (start_ms, end_ms) =
-            (query.start_ms()?.unwrap_or(i64::MIN), query.end_ms()?.unwrap_or(i64::MAX));
-        if start_ms > end_ms {
-            return Err(Problem::invalid("from is after to"));
-        }
-        let times = start_ms.max(self.retention_start_ms())..end_ms;
+        let times = times_between(&query.from, &query.to)?;
+        let times = times.start.max(self.retention_start_ms())..times.end;
         let property = self.stored_name(&device, &query.property)?;
         self.feed.catch_up(&self.feed.history).await;
         match query.every_ms()? {
@@ -171,14 +168,7 @@ impl Platform {
                 "\"{property}\" is not a number: use agg=count or agg=last"
             )));
         }
-        let zone = query.tz.as_deref().map_or(Ok(TimeZone::UTC), |name| {
-            TimeZone::get(name).map_err(|_| {
-                Problem::invalid(format!(
-                    "tz {} is not an IANA name such as Europe/Berlin",
-                    excerpt(name)
-                ))
-            })
-        })?;
+        let zone = query.tz.as_deref().map_or(Ok(TimeZone::UTC), named_zone)?;
         let start_ms =
             query.position()?.map_or(times.start, |[resumed_ms]| resumed_ms.max(times.start));
         let hold_until_ms = times.end.min(self.clock.now_ms());
@@ -223,4 +213,14 @@ impl Platform {
         }
         Ok(())
     }
+}
+
+pub(crate) fn named_zone(name: &str) -> Result<TimeZone> {
+    let unknown = |_| {
+        Problem::invalid(format!(
+            "the time zone {} is not an IANA name such as Europe/Berlin",
+            excerpt(name)
+        ))
+    };
+    TimeZone::get(name.trim()).map_err(unknown)
 }

@@ -26,7 +26,7 @@ impl Platform {
             samples.iter().map(|sample| (sample.time_ms, sample.records)).collect();
         points.dedup();
         Ok(Backlog {
-            waiting: if oldest_ms < times.end { watch.waiting } else { 0 },
+            waiting: if oldest_ms < times.end { watch.waiting } else { watch.state.held_losses },
             fault: watch.state.fault.clone().filter(|_| watch.open.time_ms < times.end),
             resets: watch.resets_in(times),
             peak_records: highest(|sample| sample.peak_records),

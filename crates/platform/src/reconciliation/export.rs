@@ -1,12 +1,12 @@
 //! A report as one table: a row for each figure, range, loss, conflict and finding.
 
 use muster_model::{
-    Problem,
     reconciliation::{Report, STATES, StreamReport},
+    spreadsheet::guarded,
     time::rfc3339,
 };
 
-use crate::Result;
+use crate::{Result, table};
 
 const COLUMNS: [&str; 8] =
     ["section", "item", "device", "generation", "from", "to", "count", "detail"];
@@ -14,22 +14,10 @@ const COLUMNS: [&str; 8] =
 type Row = [String; 8];
 
 pub fn report_as_csv(report: &Report) -> Result<String> {
-    let failed = |cause: &dyn std::fmt::Display| {
-        Problem::unavailable(format!("the CSV could not be written: {cause}"))
-    };
-    let mut table = csv::Writer::from_writer(Vec::new());
     let rows = [COLUMNS.map(String::from)].into_iter().chain(summary(report));
-    for row in rows.chain(report.streams.iter().flat_map(stream)).chain(verification(report)) {
-        table.write_record(row.map(as_text)).map_err(|cause| failed(&cause))?;
-    }
-    let bytes = table.into_inner().map_err(|cause| failed(&cause))?;
-    // The mark tells Excel that this is UTF-8.
-    Ok(format!("\u{FEFF}{}", String::from_utf8_lossy(&bytes)))
-}
-
-/// A spreadsheet would run a cell that begins like a formula.
-fn as_text(cell: String) -> String {
-    if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell }
+    let rows = rows.chain(report.streams.iter().flat_map(stream)).chain(verification(report));
+    let text = table::write(rows.map(|row| row.map(|cell| guarded(&cell).into_owned())))?;
+    Ok([table::BYTE_ORDER_MARK, &text].concat())
 }
 
 fn row(section: &str, item: &str, count: impl ToString, detail: &str) -> Row {

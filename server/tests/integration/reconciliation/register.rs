@@ -86,11 +86,9 @@ async fn a_register_gives_the_same_result_however_it_was_saved(on: On) {
         let report = report.expect(200);
         let counts = json!({"rows": 6, "matched": 4, "declared": 1, "queued": 0, "outsidePeriod": 0, "missing": 0, "lostBeforeQueue": 1,
                             "contentDiffers": 0, "unitDiffers": 0, "outOfOrder": 0, "hashesUnchecked": 0, "ignoredColumns": []});
-        assert_eq!(
-            (&report["verification"]["register"], &report["verdict"]),
-            (&counts, &json!("unexplained_gaps")),
-            "{text}"
-        );
+        let mut found = report["verification"]["register"].clone();
+        found.as_object_mut().unwrap().remove("span");
+        assert_eq!((&found, &report["verdict"]), (&counts, &json!("unexplained_gaps")), "{text}");
     }
 }
 

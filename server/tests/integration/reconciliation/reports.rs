@@ -237,3 +237,18 @@ async fn records_that_were_rejected_or_have_expired_keep_their_own_period() {
     app.clock.advance(2 * DAY_MS);
     assert_eq!(findings(&app.api.verify(&query, "").await.expect(200)), json!([]));
 }
+
+#[tokio::test]
+async fn a_reset_reaches_back_to_what_the_queue_held_and_only_a_register_of_that_time_clears_it() {
+    let app = with_gateway(On::Embedded).await;
+    let (early_ms, held_ms) = (app.now() - 9 * HOUR_MS, app.now() - 2 * HOUR_MS);
+    let queue = json!({"id": "first", "records": 5, "oldestAgeMs": 3 * HOUR_MS});
+    app.api
+        .tell(json!({"records": [record(1, early_ms), record(2, held_ms)], "queue": queue}))
+        .await;
+    app.api.tell(json!({"queue": {"id": "second"}})).await;
+    assert_eq!(app.api.report(&format!("to={held_ms}")).await["verdict"], "unexplained_gaps");
+    for (register, verdict) in [("seq\n1\n", "unexplained_gaps"), ("seq\n1\n2\n", "complete")] {
+        assert_eq!(app.api.verify("", register).await.expect(200)["verdict"], verdict);
+    }
+}

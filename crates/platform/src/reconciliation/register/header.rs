@@ -2,16 +2,9 @@
 
 use std::collections::HashMap;
 
+use super::Subject;
+use crate::table::{Table, simplified};
 use csv::StringRecord;
-use muster_model::{Problem, excerpt, limits};
-
-use super::{Subject, at_line, lines};
-use crate::Result;
-
-const SEPARATORS: &[u8] = b",;\t|";
-/// How far down the header may be.
-const TITLE_ROWS: usize = 100;
-const TITLE_BYTES: usize = 256 * 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Role {
@@ -27,9 +20,6 @@ enum Role {
 }
 
 pub struct Header {
-    pub separator: u8,
-    pub line: u64,
-    pub width: usize,
     pub values: Vec<ValueColumn>,
     names: StringRecord,
     places: HashMap<Role, usize>,
@@ -41,11 +31,6 @@ pub struct ValueColumn {
     pub(super) place: usize,
     pub name: String,
     pub unit: String,
-}
-
-/// Letters and digits in lower case, so that `Device ID` is `deviceId`.
-pub fn simplified(name: &str) -> String {
-    name.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
 fn split_unit(title: &str) -> (&str, &str) {
@@ -69,54 +54,31 @@ fn role_of(title: &str) -> Option<Role> {
 }
 
 impl Header {
-    /// The row near the top that names the most known columns, so that a title such as `Date,…` does not pass for it.
-    pub fn find(text: &str) -> Result<Self> {
-        let top = &text[..text.floor_char_boundary(TITLE_BYTES)];
-        let rows = SEPARATORS.iter().flat_map(|separator| {
-            lines(top, *separator)
-                .take(TITLE_ROWS)
-                .map(move |(line, names)| (*separator, line, names))
-        });
-        let scored = rows.filter_map(|(separator, line, names)| {
-            let roles: Vec<_> = names.iter().filter_map(role_of).collect();
-            let has_seq = roles.contains(&Role::Seq);
-            let can_match =
-                has_seq || roles.iter().any(|role| matches!(role, Role::Time | Role::Date));
-            let score =
-                (has_seq, roles.len(), names.iter().filter(|name| !name.is_empty()).count());
-            can_match.then_some(((std::cmp::Reverse(score), line), separator, names))
-        });
-        let ((_, line), separator, names) = scored.min_by_key(|(rank, ..)| *rank).ok_or_else(|| {
-            Problem::invalid("the register has no header with a seq or a time column: it must be CSV, with columns such as device, generation, seq, time and a property's name")
-        })?;
-        Self::of(separator, line, names).map_err(|cause| at_line(line, &cause))
+    pub const WANTED: &str = "a seq or a time column: it must be CSV, with columns such as device, generation, seq, time and a property's name";
+
+    /// A seq counts for more than the rest, so that a title such as `Date,…` ranks low.
+    pub fn rank(titles: &StringRecord) -> Option<usize> {
+        let roles: Vec<_> = titles.iter().filter_map(role_of).collect();
+        let has_time = roles.iter().any(|role| matches!(role, Role::Time | Role::Date));
+        if roles.contains(&Role::Seq) {
+            Some(100 + roles.len())
+        } else {
+            has_time.then_some(roles.len())
+        }
     }
 
-    fn of(separator: u8, line: u64, names: StringRecord) -> Result<Self, String> {
-        if names.len() > 2 * limits::PROPERTIES_PER_PRODUCT {
-            return Err(format!("it has more than {} columns", 2 * limits::PROPERTIES_PER_PRODUCT));
-        }
+    pub fn of(table: &Table) -> Result<Self, String> {
+        let names = table.header.clone();
         let (mut places, mut values) = (HashMap::new(), Vec::new());
         for (place, title) in names.iter().enumerate().filter(|(_, title)| !title.is_empty()) {
             let (name, unit) = split_unit(title);
             match role_of(title).map(|role| places.insert(role, place)) {
-                Some(Some(earlier)) => {
-                    return Err(format!(
-                        "the columns {} and {} mean the same: rename one",
-                        excerpt(&names[earlier]),
-                        excerpt(title)
-                    ));
-                }
+                Some(Some(earlier)) => return Err(table.same_meaning([earlier, place])),
                 Some(None) => {}
                 None => values.push(ValueColumn { place, name: name.into(), unit: unit.into() }),
             }
         }
-        Ok(Self { separator, line, width: names.len(), values, names, places })
-    }
-
-    /// As where two exports were joined.
-    pub fn is_repeated_by(&self, cells: &StringRecord) -> bool {
-        self.names.iter().eq(cells)
+        Ok(Self { values, names, places })
     }
 
     fn cell<'a>(&self, cells: &'a StringRecord, role: Role) -> &'a str {

@@ -11,9 +11,9 @@ use muster_model::{ContentHash, Problem, excerpt, limits, time};
 pub use numbers::Notation;
 pub use times::Moment;
 
-pub use self::header::{ValueColumn, simplified};
+pub use self::header::ValueColumn;
 use self::{header::Header, times::Calendar};
-use crate::Result;
+use crate::{Result, table::Table};
 
 /// Between the cells of [`Row::values`]. One allocation a row keeps a large register small.
 const BETWEEN: &str = "\u{1F}";
@@ -79,35 +79,23 @@ impl Register {
     }
     /// Times with no offset are read in `zone`.
     pub fn read(bytes: &[u8], zone: Option<TimeZone>) -> Result<Self> {
-        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-        if is_malformed {
-            return Err(Problem::invalid(
-                "the register is not UTF-8 text: save it as \"CSV UTF-8\"",
-            ));
-        }
-        if text.trim().is_empty() {
-            return Err(Problem::invalid("the register is empty"));
-        }
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        let header = Header::find(&text)?;
-        let body = || lines(&text, header.separator).skip_while(|(line, _)| *line <= header.line);
+        let table = Table::read(bytes, "the register", Header::WANTED, Header::rank)?;
+        let header = Header::of(&table).map_err(|cause| at_line(table.header_line, &cause))?;
         let mut calendar = Calendar::new(zone);
-        body().for_each(|(_, cells)| calendar.learn(&header.time(&cells)));
+        table.rows().for_each(|(_, cells)| calendar.learn(&header.time(&cells)));
         let mut register = Self {
             columns: header.values.clone(),
             subjects: IndexSet::new(),
             rows: Vec::new(),
             notation: Notation::default(),
         };
-        for (line, cells) in body().filter(|(_, cells)| !header.is_repeated_by(cells)) {
-            register
-                .add(line, &header, &cells, &calendar)
-                .map_err(|cause| at_line(line, &cause))?;
+        for (line, cells) in table.rows() {
+            let added = table
+                .check_width(&cells)
+                .and_then(|()| register.add(line, &header, &cells, &calendar));
+            added.map_err(|cause| at_line(line, &cause))?;
         }
-        if register.rows.is_empty() {
-            return Err(Problem::invalid("the register has a header and no rows"));
-        }
-        register.notation.settle(header.separator);
+        register.notation.settle(table.separator);
         Ok(register)
     }
 
@@ -122,11 +110,6 @@ impl Register {
         {
             let (rows, streams) = (limits::REGISTER_ROWS, limits::REPORT_STREAMS);
             return Err(format!("a register may have {rows} rows of {streams} streams: split it"));
-        }
-        if cells.iter().skip(header.width).any(|cell| !cell.is_empty()) {
-            return Err(
-                "it has more cells than the header: quote a cell that holds the separator".into()
-            );
         }
         let (subject, time) = (header.subject(cells), header.time(cells));
         let given = |text: &'_ str| !text.is_empty();
@@ -169,17 +152,4 @@ impl Register {
 
 pub fn at_line(line: u64, cause: &str) -> Problem {
     Problem::invalid(format!("line {line} of the register: {cause}"))
-}
-
-/// The rows that have anything in them, each with the line on which it begins.
-fn lines(text: &str, separator: u8) -> impl Iterator<Item = (u64, StringRecord)> {
-    let mut reader = csv::ReaderBuilder::new();
-    reader.delimiter(separator).has_headers(false).flexible(true).trim(csv::Trim::All);
-    // Text in memory, with rows of any width, cannot fail to be read.
-    let rows = reader.from_reader(text.as_bytes()).into_records().flatten();
-    rows.filter(|cells| cells.iter().any(|cell| !cell.is_empty())).map(|cells| {
-        let (line, start) = cells.position().map_or((0, 0), |at| (at.line(), at.byte() as usize));
-        let blank_lines = text.bytes().skip(start).take_while(|byte| *byte == b'\n').count();
-        (line + blank_lines as u64, cells)
-    })
 }

@@ -51,6 +51,12 @@ impl Platform {
         for (place, row) in rows.iter().enumerate() {
             let target = &listing.targets[row.subject];
             let Some(check) = checks.get(&target.device) else { continue };
+            if let Some(time_ms) =
+                row.time.map(|time| time.ms).or(check.found.get(&place).map(|found| found.key.0))
+            {
+                let (first_ms, last_ms) = counts.span.unwrap_or((time_ms, time_ms));
+                counts.span = Some((first_ms.min(time_ms), last_ms.max(time_ms)));
+            }
             let mut name = |(kind, detail): Difference| {
                 let generation = target.generation.clone().filter(|_| row.seq.is_some());
                 let seqs = row.seq.map(|seq| RangeSet::from(seq..=seq)).unwrap_or_default();

@@ -9,9 +9,9 @@ mod resolve;
 use std::{collections::BTreeMap, time::Duration};
 
 use bytes::Bytes;
-use jiff::tz::TimeZone;
+
 use muster_model::{
-    DeviceAddress, Problem, ProblemKind, excerpt, limits,
+    DeviceAddress, Problem, ProblemKind, limits,
     reconciliation::{Finding, FindingKind, Period, Report, Verification},
 };
 use muster_store::journal;
@@ -19,7 +19,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use self::history::DeviceCheck;
 use super::register::Register;
-use crate::{Actor, Platform, Result, registry::Known};
+use crate::{Actor, Platform, Result, history::named_zone, registry::Known};
 
 const HISTORY_PATIENCE: Duration = Duration::from_secs(15);
 
@@ -104,16 +104,6 @@ impl Platform {
             self.health.found().why_history_waits().unwrap_or_else(|| "it is catching up".into());
         Err(Problem::unavailable(format!("history cannot be verified yet: {cause}")))
     }
-}
-
-fn named_zone(name: &str) -> Result<TimeZone> {
-    let unknown = |_| {
-        Problem::invalid(format!(
-            "the time zone {} is not an IANA name such as Europe/Berlin",
-            excerpt(name)
-        ))
-    };
-    TimeZone::get(name.trim()).map_err(unknown)
 }
 
 /// So that a million rows do not hold up ingest.

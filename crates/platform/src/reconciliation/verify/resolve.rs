@@ -11,8 +11,9 @@ use muster_store::{devices, ledger};
 use super::history::DeviceCheck;
 use crate::{
     Platform, Result,
-    reconciliation::register::{Notation, Register, Row, Subject, at_line, simplified},
+    reconciliation::register::{Notation, Register, Row, Subject, at_line},
     registry::{Known, Product},
+    table::simplified,
 };
 
 /// A register whose names have been looked up.

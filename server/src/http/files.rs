@@ -1,0 +1,97 @@
+//! CSV going in and out, and the web app's routes for it, which are no server functions.
+
+use axum::{
+    Extension, Json,
+    body::{Body, Bytes, to_bytes},
+    extract::Request,
+    http::header,
+    response::{IntoResponse, Response},
+};
+use futures_util::Stream;
+use muster_app::server::Visit;
+use muster_model::{
+    DeviceAddress, Problem, ProblemKind, fleet::DeviceFilter, history::ExportQuery, import::Import,
+    limits,
+};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::Answer;
+use crate::api::Params;
+
+pub const CSV: &str = "text/csv; charset=utf-8";
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct ImportQuery {
+    /// Only say what would happen, with every error by its line.
+    #[serde(default)]
+    pub preview: bool,
+}
+
+#[derive(Deserialize)]
+pub struct Product {
+    product: String,
+}
+
+#[derive(Deserialize)]
+pub struct Device {
+    device: DeviceAddress,
+}
+
+/// `name` must hold nothing that a header would need quoted.
+pub fn attachment(name: &str) -> [(header::HeaderName, String); 1] {
+    [(header::CONTENT_DISPOSITION, format!("attachment; filename=\"{}\"", name.replace(':', "")))]
+}
+
+/// An error midway breaks the connection, so that half a file cannot pass for a whole one.
+pub fn streamed(
+    name: &str,
+    pages: impl Stream<Item = Result<String, Problem>> + Send + 'static,
+) -> Response {
+    (attachment(&format!("{name}.csv")), [(header::CONTENT_TYPE, CSV)], Body::from_stream(pages))
+        .into_response()
+}
+
+pub async fn device_list(request: Request) -> Result<Bytes, Problem> {
+    let most = limits::IMPORT_BYTES >> 20;
+    let too_large = |_| {
+        ProblemKind::TooLarge
+            .because(format!("the file was cut off, or is over the limit of {most} MiB"))
+    };
+    to_bytes(request.into_body(), limits::IMPORT_BYTES).await.map_err(too_large)
+}
+
+pub async fn import(
+    Extension(visit): Extension<Visit>,
+    Params(Product { product }): Params<Product>,
+    Params(query): Params<ImportQuery>,
+    request: Request,
+) -> Answer<Json<Import>> {
+    let actor = visit.signed_in()?;
+    Ok(Json(
+        visit
+            .platform
+            .import_devices(actor, &product, &device_list(request).await?, query.preview)
+            .await?,
+    ))
+}
+
+pub async fn devices(
+    Extension(visit): Extension<Visit>,
+    Params(filter): Params<DeviceFilter>,
+) -> Answer<Response> {
+    let actor = visit.signed_in()?.clone();
+    Ok(streamed("devices", visit.platform.export_devices(actor, filter).await?))
+}
+
+pub async fn history(
+    Extension(visit): Extension<Visit>,
+    Params(Device { device }): Params<Device>,
+    Params(query): Params<ExportQuery>,
+) -> Answer<Response> {
+    Ok(streamed(
+        &device.to_string(),
+        visit.platform.export_history(visit.signed_in()?, &device, &query).await?,
+    ))
+}

@@ -70,6 +70,10 @@ impl HistoryQuery {
         self.to.as_deref().map(|text| parse_bound("to", text)).transpose()
     }
 
+    pub fn times(&self) -> Result<std::ops::Range<i64>, Problem> {
+        times_between(self.start_ms()?, self.end_ms()?)
+    }
+
     pub fn limit(&self) -> Result<usize, Problem> {
         page::checked_limit(self.limit.unwrap_or(10_000), limits::HISTORY_PAGE)
     }
@@ -115,16 +119,18 @@ pub struct ExportQuery {
 
 impl ExportQuery {
     pub fn times(&self) -> Result<std::ops::Range<i64>, Problem> {
-        times_between(&self.from, &self.to)
+        let bound = |name, text: &Option<String>| {
+            text.as_deref().map(|text| parse_bound(name, text)).transpose()
+        };
+        times_between(bound("from", &self.from)?, bound("to", &self.to)?)
     }
 }
 
-pub fn times_between(
-    from: &Option<String>,
-    to: &Option<String>,
+fn times_between(
+    from_ms: Option<i64>,
+    to_ms: Option<i64>,
 ) -> Result<std::ops::Range<i64>, Problem> {
-    let start_ms = from.as_deref().map_or(Ok(i64::MIN), |text| parse_bound("from", text))?;
-    let end_ms = to.as_deref().map_or(Ok(i64::MAX), |text| parse_bound("to", text))?;
+    let (start_ms, end_ms) = (from_ms.unwrap_or(i64::MIN), to_ms.unwrap_or(i64::MAX));
     if start_ms > end_ms {
         return Err(Problem::invalid("from is after to"));
     }

@@ -12,10 +12,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::extract::{Addressed, Caller, DevicePath, Id, InPath, Params};
-use crate::http::{
-    Answer,
-    reports::{Export, register_too_large},
-};
+use crate::http::{Answer, files::uploaded, reports::Export};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -83,8 +80,7 @@ pub async fn verify(
         .headers()
         .get(header::CONTENT_TYPE)
         .is_some_and(|kind| kind.as_bytes().starts_with(b"text/"));
-    let body = axum::body::to_bytes(request.into_body(), limits::REGISTER_BYTES).await;
-    let register = Some(body.map_err(|_| register_too_large())?)
+    let register = Some(uploaded(request, "the register", limits::REGISTER_BYTES).await?)
         .filter(|body| names_a_file || !body.is_empty());
     let report = platform.verify(verifying, &period, register, query.tz.as_deref()).await?;
     export.of(&if query.save { platform.save_snapshot(&actor, report).await? } else { report })

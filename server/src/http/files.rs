@@ -53,13 +53,17 @@ pub fn streamed(
         .into_response()
 }
 
+pub fn too_large(what: &str, most_bytes: usize) -> Problem {
+    ProblemKind::TooLarge
+        .because(format!("{what} was cut off, or is over the limit of {} MiB", most_bytes >> 20))
+}
+
+pub async fn uploaded(request: Request, what: &str, most_bytes: usize) -> Result<Bytes, Problem> {
+    to_bytes(request.into_body(), most_bytes).await.map_err(|_| too_large(what, most_bytes))
+}
+
 pub async fn device_list(request: Request) -> Result<Bytes, Problem> {
-    let most = limits::IMPORT_BYTES >> 20;
-    let too_large = |_| {
-        ProblemKind::TooLarge
-            .because(format!("the file was cut off, or is over the limit of {most} MiB"))
-    };
-    to_bytes(request.into_body(), limits::IMPORT_BYTES).await.map_err(too_large)
+    uploaded(request, "the file", limits::IMPORT_BYTES).await
 }
 
 pub async fn import(

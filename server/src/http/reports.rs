@@ -19,7 +19,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{
     Answer,
-    files::{CSV, attachment},
+    files::{CSV, attachment, too_large},
 };
 use crate::api::Params;
 
@@ -54,10 +54,8 @@ impl Export {
     }
 }
 
-pub fn register_too_large() -> Problem {
-    let most = limits::REGISTER_BYTES >> 20;
-    ProblemKind::TooLarge
-        .because(format!("the register was cut off, or is over the limit of {most} MiB"))
+fn register_too_large() -> Problem {
+    too_large("the register", limits::REGISTER_BYTES)
 }
 
 pub async fn download(

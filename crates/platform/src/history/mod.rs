@@ -10,7 +10,7 @@ use std::{ops::Range, time::Duration};
 use jiff::tz::TimeZone;
 use muster_model::{
     DeviceAddress, DeviceId, Problem, Value, excerpt,
-    history::{Aggregate, HistoryPage, HistoryQuery, Spread, times_between},
+    history::{Aggregate, HistoryPage, HistoryQuery, Spread},
     thing::PropertyType,
 };
 use muster_store::history::Span;
@@ -30,7 +30,7 @@ impl Platform {
         query: &HistoryQuery,
     ) -> Result<HistoryPage> {
         let device = self.find_device(actor, address).await?;
-        let times = times_between(&query.from, &query.to)?;
+        let times = query.times()?;
         let times = times.start.max(self.retention_start_ms())..times.end;
         let property = self.stored_name(&device, &query.property)?;
         self.feed.catch_up(&self.feed.history).await;

@@ -29,6 +29,8 @@ const NEAR_ROWS: usize = 1_500;
 /// Tries that may fail for one device, which bounds the time that a register of the wrong data takes.
 const MISSES: usize = 50_000_000;
 
+pub type Checks = BTreeMap<DeviceAddress, DeviceCheck>;
+
 pub struct DeviceCheck {
     pub device: Known,
     pub streams: BTreeMap<String, StreamCheck>,
@@ -57,10 +59,7 @@ pub struct Found {
 }
 
 impl Platform {
-    pub(super) async fn checks_of(
-        &self,
-        report: &Report,
-    ) -> Result<BTreeMap<DeviceAddress, DeviceCheck>> {
+    pub(super) async fn checks_of(&self, report: &Report) -> Result<Checks> {
         let mut checks = BTreeMap::new();
         for stream in &report.streams {
             let Some(device) = self.registry.by_address(&stream.device).await? else { continue };

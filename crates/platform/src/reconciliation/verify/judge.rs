@@ -1,9 +1,9 @@
 //! Says what became of each row of a register.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use muster_model::{
-    ContentHash, DeviceAddress, Problem, RangeSet,
+    ContentHash, Problem, RangeSet,
     reconciliation::{Finding, FindingKind, RegisterCheck, Report},
     time::rfc3339,
 };
@@ -13,7 +13,7 @@ use super::{
     Findings,
     content::Difference,
     excuses::Excuses,
-    history::DeviceCheck,
+    history::{Checks, DeviceCheck},
     resolve::{Listing, Target},
 };
 use crate::{Platform, Result, reconciliation::register::Row};
@@ -27,8 +27,6 @@ enum Fate {
     Missing,
     Named(Difference),
 }
-
-type Checks = BTreeMap<DeviceAddress, DeviceCheck>;
 
 impl Platform {
     pub(super) async fn judge_rows(

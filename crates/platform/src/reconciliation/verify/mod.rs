@@ -17,7 +17,7 @@ use muster_model::{
 use muster_store::journal;
 use tokio::sync::OwnedSemaphorePermit;
 
-use self::history::DeviceCheck;
+use self::history::Checks;
 use super::register::Register;
 use crate::{Actor, Platform, Result, history::named_zone, registry::Known};
 
@@ -80,7 +80,7 @@ impl Platform {
         };
         self.await_history().await?;
         let (mut verification, mut findings) = (Verification::default(), Findings::default());
-        let mut done = BTreeMap::<_, DeviceCheck>::new();
+        let mut done = Checks::new();
         for (address, check) in checks {
             let check = self.check_history(check, report.from..report.to, listing.clone()).await?;
             check.sum_up(&address, &mut verification, &mut findings);

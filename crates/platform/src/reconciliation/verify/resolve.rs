@@ -1,14 +1,14 @@
 //! Finds the device, stream and properties that each row of a register is about.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap},
     sync::Arc,
 };
 
 use muster_model::{DeviceAddress, excerpt, time::MINUTE_MS};
 use muster_store::{devices, ledger};
 
-use super::history::DeviceCheck;
+use super::history::{Checks, DeviceCheck};
 use crate::{
     Platform, Result,
     reconciliation::register::{Notation, Register, Row, Subject, at_line},
@@ -41,8 +41,6 @@ pub struct Column {
     /// Empty if the register gives none.
     pub unit: String,
 }
-
-type Checks = BTreeMap<DeviceAddress, DeviceCheck>;
 
 impl Platform {
     /// Also hands each row to its device's check.

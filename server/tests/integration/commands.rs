@@ -135,7 +135,9 @@ async fn a_set_that_the_device_refuses_fails_whole_and_is_not_sent_again(on: On)
 }
 
 async fn a_childs_commands_go_through_its_gateway_and_stay_queued_until_it_is_back(on: On) {
-    let (app, _) = on.with_device().await;
+    let (app, other) = on.with_device().await;
+    // Until Muster has seen a broker tell of a subscription, it sends on connecting too, which can make a repeat.
+    let _other = app.connect(&other).await;
     let (login, child) = (app.add_gateway().await, "/products/thermo/devices/a");
     app.api.desire(child, json!({"valve": "open"})).await;
     let mut gateway = app.connect(&login).await;

@@ -35,7 +35,7 @@ async fn a_lost_acknowledgement_is_a_repeat_and_changed_content_a_conflict(on: O
     let mut site = Site::start(on).await;
     site.collect(1..=4).await;
     site.drain().await;
-    site.proxy.set(Link::Deaf);
+    site.proxy.set(Link::DeafAfterRecord);
     site.collect(5..=5).await;
     until(json!(5), async || site.app.api.shadow(A).await["reported"]["count"].clone()).await;
     site.collect(6..=10).await;
@@ -46,7 +46,7 @@ async fn a_lost_acknowledgement_is_a_repeat_and_changed_content_a_conflict(on: O
     assert_eq!(site.app.api.shadow(A).await["reported"]["count"], 10);
     assert_eq!(site.app.api.list(A, "streams").await[0]["duplicates"], 1);
 
-    site.proxy.set(Link::Deaf);
+    site.proxy.set(Link::DeafAfterRecord);
     site.collect(11..=11).await;
     until(json!(11), async || site.app.api.shadow(A).await["reported"]["count"].clone()).await;
     site.kill().await;

@@ -18,6 +18,8 @@ pub enum Link {
     BlackHole,
     /// Nothing gets back from the server.
     Deaf,
+    /// Up until a record passes, and then deaf, so that it is that record's acknowledgement which is lost.
+    DeafAfterRecord,
 }
 
 pub struct Proxy {
@@ -27,8 +29,9 @@ pub struct Proxy {
 
 impl Proxy {
     pub async fn to(server: SocketAddr, link: Link) -> Self {
-        let (listener, (link, state)) =
-            (TcpListener::bind("127.0.0.1:0").await.unwrap(), watch::channel(link));
+        let (listener, link) =
+            (TcpListener::bind("127.0.0.1:0").await.unwrap(), watch::Sender::new(link));
+        let state = link.clone();
         let address = listener.local_addr().unwrap();
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
@@ -43,15 +46,23 @@ impl Proxy {
     }
 }
 
-async fn carry(client: TcpStream, server: SocketAddr, state: watch::Receiver<Link>) -> Option<()> {
+async fn carry(client: TcpStream, server: SocketAddr, state: watch::Sender<Link>) -> Option<()> {
     (*state.borrow() != Link::Down).then_some(())?;
     let server = TcpStream::connect(server).await.ok()?;
     client.set_nodelay(true).and(server.set_nodelay(true)).ok()?;
     let ((from_client, to_client), (from_server, to_server), mut watched) =
-        (client.into_split(), server.into_split(), state.clone());
+        (client.into_split(), server.into_split(), state.subscribe());
+    let passes_up = |bytes: &[u8]| {
+        if *state.borrow() == Link::DeafAfterRecord
+            && bytes.windows(6).any(|part| part == br#""seq":"#)
+        {
+            state.send_replace(Link::Deaf);
+        }
+        *state.borrow() != Link::BlackHole
+    };
     tokio::select! {
-        ended = copy(from_client, to_server, || *state.borrow() != Link::BlackHole) => ended,
-        ended = copy(from_server, to_client, || *state.borrow() == Link::Up) => ended,
+        ended = copy(from_client, to_server, passes_up) => ended,
+        ended = copy(from_server, to_client, |_| matches!(*state.borrow(), Link::Up | Link::DeafAfterRecord)) => ended,
         _ = watched.wait_for(|link| *link == Link::Down) => None,
     }
 }
@@ -59,12 +70,12 @@ async fn carry(client: TcpStream, server: SocketAddr, state: watch::Receiver<Lin
 async fn copy(
     mut from: OwnedReadHalf,
     mut to: OwnedWriteHalf,
-    passes: impl Fn() -> bool,
+    passes: impl Fn(&[u8]) -> bool,
 ) -> Option<()> {
     let mut buffer = vec![0; 1 << 16];
     loop {
         let length = from.read(&mut buffer).await.ok().filter(|length| *length > 0)?;
-        if passes() {
+        if passes(&buffer[..length]) {
             to.write_all(&buffer[..length]).await.ok()?;
         }
     }

@@ -1,11 +1,11 @@
 //! Numbers, values, ages and links as the pages write them.
 
-use leptos_router::location::Url;
 use muster_model::{
     Json,
     thing::Property,
     time::{DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS},
 };
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 /// Seven digits: enough for a coordinate, and few enough to hide the noise of a 32-bit float.
 pub fn number(number: f64) -> String {
@@ -19,6 +19,17 @@ pub fn number(number: f64) -> String {
 pub fn count(count: u64) -> String {
     let digits: Vec<char> = count.to_string().chars().collect();
     digits.rchunks(3).rev().map(String::from_iter).collect::<Vec<_>>().join(",")
+}
+
+pub fn devices(devices: u64) -> String {
+    format!("{} {}", count(devices), if devices == 1 { "device" } else { "devices" })
+}
+
+/// To the digits that matter for a mean of readings that differ by `spread`.
+#[cfg(feature = "ssr")]
+pub fn rounded_like(mean: f64, spread: f64) -> f64 {
+    let unit = 10_f64.powf(spread.log10().floor() - 1.0);
+    Some((mean / unit).round() * unit).filter(|rounded| rounded.is_finite()).unwrap_or(mean)
 }
 
 pub fn bytes(bytes: u64) -> String {
@@ -109,5 +120,18 @@ pub fn product_path(key: &str) -> String {
 }
 
 pub fn with_query(path: &str, name: &str, value: &str) -> String {
-    format!("{path}?{name}={}", Url::escape(value))
+    format!("{path}?{name}={}", escaped(value))
+}
+
+/// The router's own escaping differs between the server and the browser, and queries are compared.
+fn escaped(value: &str) -> impl std::fmt::Display {
+    const ESCAPED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b',').remove(b'/');
+    utf8_percent_encode(value, ESCAPED)
+}
+
+/// Without the pairs whose value is empty.
+pub fn query(pairs: &[(&str, String)]) -> String {
+    let given = pairs.iter().filter(|(_, value)| !value.is_empty());
+    Vec::from_iter(given.map(|(name, value)| format!("{name}={}", escaped(value)))).join("&")
 }

@@ -1,23 +1,27 @@
 //! The frame around every page: a sidebar on a desktop, a bottom bar on a phone.
 
-use leptos::prelude::*;
+use leptos::{html, prelude::*};
 use leptos_router::{components::Outlet, hooks::use_location};
 use muster_model::{Problem, people::Role};
 
 use crate::{
     components::{Brand, Icon, ProblemNotice, Symbol},
+    format,
     live::{self, Live},
-    viewer::{Viewer, has_role},
+    viewer::{self, has_role},
 };
 
 #[component]
 pub fn Console() -> impl IntoView {
-    let path = use_location().pathname;
+    let (path, viewer) = (use_location().pathname, viewer::current());
     live::follow(live::part(path, |path| {
-        let (product_key, name) = path.strip_prefix("/devices/")?.split_once('/')?;
-        Some(format!("{product_key}.{name}"))
+        match path.strip_prefix("/devices/").and_then(|rest| rest.split_once('/')) {
+            Some((product_key, name)) => {
+                format::with_query("/ui/live", "device", &format!("{product_key}.{name}"))
+            }
+            None => "/ui/live".into(),
+        }
     }));
-    let is_stale = expect_context::<Live>().is_stale;
     let link = move |href: &'static str, symbol: Symbol, label: &'static str| {
         let is_current =
             move || path.with(|path| path == href || href != "/" && path.starts_with(href));
@@ -28,33 +32,53 @@ pub fn Console() -> impl IntoView {
             </a>
         }
     };
+    let more = NodeRef::<html::Div>::new();
+    let close = move |_| drop(more.get_untracked().map(|more| more.hide_popover()));
+    let tenant = viewer.tenant.map(|name| match viewer.is_server_admin {
+        true => view! { <a class="tenant" href="/access?tab=tenants" title="The tenant that you are working in">{name}</a> }.into_any(),
+        false => view! { <span class="tenant">{name}</span> }.into_any(),
+    });
     view! {
         <div class="console">
             <header class="sidebar">
                 <Brand />
+                {tenant}
                 <nav aria-label="Main">
                     {link("/", Symbol::Pulse, "Overview")}
                     {link("/controls", Symbol::Toggle, "Controls")}
                     {link("/devices", Symbol::Chip, "Devices")}
-                    {link("/products", Symbol::Box, "Products")}
-                    {has_role(Role::Admin).then(|| link("/gateways", Symbol::Relay, "Gateways"))}
-                    {has_role(Role::Admin).then(|| link("/access", Symbol::Key, "Access"))}
-                    {has_role(Role::Admin).then(|| link("/system", Symbol::Stack, "System"))}
+                    {link("/dashboards", Symbol::Grid, "Dashboards")}
+                    <button type="button" popovertarget="more"><Icon symbol=Symbol::Dots /><span>"More"</span></button>
+                    <div id="more" popover="auto" node_ref=more on:click=close>
+                        {link("/explore", Symbol::Curve, "Explore")}
+                        {link("/products", Symbol::Box, "Products")}
+                        {has_role(Role::Admin).then(|| link("/gateways", Symbol::Relay, "Gateways"))}
+                        {has_role(Role::Admin).then(|| link("/access", Symbol::Key, "Access"))}
+                        {viewer.is_server_admin.then(|| link("/system", Symbol::Stack, "System"))}
+                    </div>
                 </nav>
                 <a class="account" href="/account" title="Your account">
                     <Icon symbol=Symbol::Person />
-                    <span>{use_context::<Viewer>().map(|viewer| viewer.name)}</span>
+                    <span>{viewer.name}</span>
                 </a>
             </header>
             <main>
-                <div role="status" class="stale-marker">
-                    {move || is_stale.get().then(|| view! { <p class="notice warn">"Not live: what you see may be out of date. Reconnecting…"</p> })}
-                </div>
+                <StaleMarker />
                 <Outlet />
             </main>
         </div>
     }
     .into_any()
+}
+
+#[component]
+pub fn StaleMarker() -> impl IntoView {
+    let is_stale = expect_context::<Live>().is_stale;
+    view! {
+        <div role="status" class="stale-marker">
+            {move || is_stale.get().then(|| view! { <p class="notice warn">"Not live: what you see may be out of date. Reconnecting…"</p> })}
+        </div>
+    }
 }
 
 #[component]

@@ -21,7 +21,8 @@ use leptos_router::{
 };
 
 use crate::pages::{
-    access, controls, device, devices, gateways, overview, products, sign_in, system,
+    access, bulk, controls, dashboards, device, devices, explore, gateways, groups, overview,
+    products, sign_in, system,
 };
 
 #[component]
@@ -36,6 +37,8 @@ pub fn App() -> impl IntoView {
             <Routes fallback=layout::NotFound>
                 <Route path=path!("/login") view=sign_in::SignInPage />
                 <Route path=path!("/setup") view=sign_in::SetupPage />
+                <Route path=path!("/join") view=sign_in::JoinPage />
+                <Route path=path!("/shared/:token") view=dashboards::SharedPage />
                 <ParentRoute path=path!("") view=layout::Console>
                     <Route path=path!("") view=overview::OverviewPage />
                     <Route path=path!("/controls") view=controls::ControlsPage />
@@ -44,6 +47,13 @@ pub fn App() -> impl IntoView {
                     <Route path=path!("/devices/import") view=devices::ImportPage />
                     <Route path=path!("/devices/inbox") view=devices::InboxPage />
                     <Route path=path!("/devices/:product/:name") view=device::DevicePage />
+                    <Route path=path!("/groups") view=groups::GroupsPage />
+                    <Route path=path!("/bulk") view=bulk::BulkJobsPage />
+                    <Route path=path!("/bulk/new") view=bulk::NewBulkPage />
+                    <Route path=path!("/bulk/:id") view=bulk::BulkJobPage />
+                    <Route path=path!("/explore") view=explore::ExplorePage />
+                    <Route path=path!("/dashboards") view=dashboards::DashboardsPage />
+                    <Route path=path!("/dashboards/:id") view=dashboards::DashboardPage />
                     <Route path=path!("/products") view=products::ProductsPage />
                     <Route path=path!("/products/new") view=products::NewProductPage />
                     <Route path=path!("/products/:key/model") view=products::ProductPage />

@@ -1,14 +1,14 @@
 //! Keeps pages current: one event stream per tab says when, and each page fetches what it shows.
 
-use std::time::Duration;
+use std::{pin::Pin, sync::Arc, time::Duration};
 
 use leptos::{context::Provider, ev, prelude::*, task::spawn_local};
-use muster_model::ProblemKind;
+use muster_model::{Problem, ProblemKind};
 use serde::{Serialize, de::DeserializeOwned};
 use wasm_bindgen::{JsCast, closure::Closure};
 use web_sys::{EventSource, MessageEvent};
 
-use crate::{clock::PageClock, components::ProblemNotice, error::AppError, format};
+use crate::{clock::PageClock, components::ProblemNotice, error::AppError, viewer};
 
 /// The server sends at least every 5 s, so this much silence is a dead link.
 const SILENCE_MS: f64 = 12_000.0;
@@ -50,21 +50,23 @@ impl Drop for Stream {
     }
 }
 
-/// Follows one device, or with none the whole fleet. A hidden tab lets go of its connection.
-pub fn follow(device: Memo<Option<String>>) {
+/// Follows the stream at `url`. A hidden tab lets go of its connection.
+pub fn follow(url: Memo<String>) {
+    let stamp = StoredValue::new(viewer::current().stamp);
     let (live, clock) = (expect_context::<Live>(), expect_context::<PageClock>());
     let (reopen, heard_at) = (Trigger::new(), StoredValue::new(0.0));
     let is_closed = StoredValue::new(false);
     Effect::new(move |_: Option<Option<Stream>>| {
         reopen.track();
-        let url = device
-            .get()
-            .map_or("/ui/live".into(), |device| format::with_query("/ui/live", "device", &device));
+        let url = url.get();
         heard_at.set_value(js_sys::Date::now());
         is_closed.set_value(false);
         let source = (!document().hidden()).then(|| EventSource::new(&url).ok())??;
         let on_message = Closure::<dyn Fn(MessageEvent)>::new(move |event: MessageEvent| {
             heard_at.set_value(js_sys::Date::now());
+            if event.last_event_id() != stamp.get_value() {
+                return drop(window().location().reload());
+            }
             if let Some(now_ms) = event.data().as_string().and_then(|text| text.parse().ok()) {
                 clock.now_ms.set(now_ms);
             }
@@ -116,49 +118,68 @@ where
     V: IntoView + 'static,
 {
     let key = Memo::new(move |_| key());
+    let changes =
+        Memo::new(move |last: Option<&u64>| key.with(|_| last.map_or(0, |last| last + 1)));
+    let fetch = move || -> Fetching {
+        let fetching = fetch(key.get_untracked());
+        Box::pin(async { Ok(serde_json::to_string(&fetching.await?).unwrap_or_default()) })
+    };
+    let render = move |text: Memo<String>| {
+        let read = move || text.with(|text| serde_json::from_str::<T>(text).ok());
+        let first = read()?;
+        let data = Memo::new(move |last: Option<&T>| {
+            read().unwrap_or_else(|| last.unwrap_or(&first).clone())
+        });
+        Some(render(data).into_any())
+    };
+    loaded_as_text(changes, Arc::new(fetch), Arc::new(render))
+}
+
+type Fetching = Pin<Box<dyn Future<Output = Result<String, AppError>> + Send>>;
+type Fetch = Arc<dyn Fn() -> Fetching + Send + Sync>;
+
+/// Works on JSON, so that the wasm holds one copy of this for all kinds of data.
+fn loaded_as_text(
+    key: Memo<u64>,
+    fetch: Fetch,
+    render: Arc<dyn Fn(Memo<String>) -> Option<AnyView> + Send + Sync>,
+) -> AnyView {
     let asked =
         StoredValue::new((key.get_untracked(), expect_context::<Live>().tick.get_untracked()));
-    let first = OnceResource::new(fetch(key.get_untracked()));
+    let first = OnceResource::new(fetch());
     let body = Suspend::new(async move {
         let answer = RwSignal::new(first.await);
         keep_fresh(key, asked, fetch, answer);
         let error = Memo::new(move |_| answer.with(|answer| answer.as_ref().err().cloned()));
         move || {
-            // A memo that is only tracked never runs, and so would never signal.
-            error.with(|_| ());
-            match answer.get_untracked() {
-                Ok(first) => {
-                    let data = Memo::new(move |last: Option<&T>| {
-                        answer.get().unwrap_or_else(|_| last.unwrap_or(&first).clone())
-                    });
-                    untrack(|| render(data)).into_any()
-                }
-                Err(error) => view! { <ProblemNotice error /> }.into_any(),
-            }
+            let text = Memo::new(move |last: Option<&String>| {
+                answer.get().unwrap_or_else(|_| last.cloned().unwrap_or_default())
+            });
+            let unreadable =
+                || Problem::unavailable("the server's answer could not be read").into();
+            let shown =
+                error.get().map_or_else(|| untrack(|| render(text)).ok_or_else(unreadable), Err);
+            shown.unwrap_or_else(|error| view! { <ProblemNotice error /> }.into_any())
         }
     });
     view! { <Suspense fallback=|| view! { <p class="muted loading">"Loading…"</p> }>{body}</Suspense> }.into_any()
 }
 
-fn keep_fresh<K, T, F>(
-    key: Memo<K>,
-    asked: StoredValue<(K, u64)>,
-    fetch: impl Fn(K) -> F + 'static,
-    answer: RwSignal<Result<T, AppError>>,
-) where
-    K: Clone + PartialEq + Send + Sync + 'static,
-    T: Send + Sync + 'static,
-    F: Future<Output = Result<T, AppError>> + 'static,
-{
+fn keep_fresh(
+    key: Memo<u64>,
+    asked: StoredValue<(u64, u64)>,
+    fetch: Fetch,
+    answer: RwSignal<Result<String, AppError>>,
+) {
     let (live, is_resting) = (expect_context::<Live>(), RwSignal::new(false));
     Effect::new(move || {
         let (wanted, before) = ((key.get(), live.tick.get()), asked.get_value());
         if is_resting.get() && wanted.0 == before.0 || wanted == before {
             return;
         }
-        asked.set_value(wanted.clone());
+        asked.set_value(wanted);
         is_resting.set(true);
-        let (fetching, started) = (fetch(wanted.0.clone()), js_sys::Date::now());
+        let (fetching, started) = (fetch(), js_sys::Date::now());
         spawn_local(async move {
             let fetched = fetching.await;
             if asked.try_get_value() != Some(wanted) {
@@ -194,4 +215,11 @@ where
 /// A query parameter, or "" if it is absent.
 pub fn query(name: &'static str) -> Memo<String> {
     part(leptos_router::hooks::use_query_map(), move |query| query.get(name).unwrap_or_default())
+}
+
+/// The number that the route calls `id`, or 0, which nothing has.
+pub fn id_in_path() -> Memo<i64> {
+    part(leptos_router::hooks::use_params_map(), |params| {
+        params.get("id").and_then(|id| id.parse().ok()).unwrap_or(0)
+    })
 }

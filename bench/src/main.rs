@@ -1,5 +1,6 @@
 //! Runs Muster and Mosquitto in turn on the same load, all on loopback.
 
+mod console;
 mod embedded;
 mod gateway;
 mod load;
@@ -23,7 +24,7 @@ pub struct Plan {
     /// Where data goes. It must be on a disk, since an fsync to memory is free
     #[arg(long, default_value = "/var/tmp")]
     folder: PathBuf,
-    /// Muster by itself. With none of these three, all are run
+    /// Muster by itself. With none of these four, all are run
     #[arg(long)]
     embedded: bool,
     /// Muster on the production stack
@@ -32,6 +33,9 @@ pub struct Plan {
     /// The gateway's drain
     #[arg(long)]
     gateway: bool,
+    /// Lists, charts and exports, each small beside large, and the wasm's size
+    #[arg(long)]
+    console: bool,
     #[arg(long, default_value_t = 5_000, value_parser = clap::value_parser!(u32).range(1..=18_000))]
     connections: u32,
     /// How many reports each connection sends
@@ -79,11 +83,13 @@ impl Plan {
 fn main() -> Result<()> {
     let plan = Plan::parse();
     rlimit::increase_nofile_limit(u64::MAX)?;
-    println!(
-        "{} connections, {} QoS 1 reports each, one in flight on each",
-        plan.connections, plan.reports
-    );
-    let all = !(plan.embedded || plan.stack || plan.gateway);
+    let all = !(plan.embedded || plan.stack || plan.gateway || plan.console);
+    if all || plan.embedded || plan.stack {
+        println!(
+            "{} connections, {} QoS 1 reports each, one in flight on each",
+            plan.connections, plan.reports
+        );
+    }
     if all || plan.embedded {
         embedded::compare(&plan)?;
     }
@@ -92,6 +98,9 @@ fn main() -> Result<()> {
     }
     if all || plan.gateway {
         gateway::compare(&plan)?;
+    }
+    if all || plan.console {
+        console::compare(&plan)?;
     }
     Ok(())
 }

@@ -16,6 +16,8 @@ use crate::{
 pub struct Muster {
     pub server: Server,
     pub logins: Vec<Login>,
+    serve: Command,
+    http: u16,
     agent: ureq::Agent,
     origin: String,
     authorization: String,
@@ -44,11 +46,11 @@ impl Muster {
             command
         };
         let key = command(&["key", "create", "--name", "bench", "--role", "admin"]).output()?;
+        let mut serve = command(&["serve", "--log-level", "warn", "--http", &http.to_string()]);
         let muster = Self {
-            server: Server::start(
-                &mut command(&["serve", "--log-level", "warn", "--http", &http.to_string()]),
-                http,
-            )?,
+            server: Server::start(&mut serve, http)?,
+            serve,
+            http,
             logins: Vec::new(),
             agent: ureq::Agent::config_builder().proxy(None).build().into(),
             origin: format!("http://127.0.0.1:{http}"),
@@ -63,6 +65,12 @@ impl Muster {
         )?;
 
         Ok(muster)
+    }
+
+    pub fn restart(&mut self) -> Result<()> {
+        self.server.stop()?;
+        self.server = Server::start(&mut self.serve, self.http)?;
+        wait_for("Muster", || Ok(self.get("/readyz").is_ok()))
     }
 
     /// Returns the rate up to when history had every report, after checking device by device that it has.
@@ -103,19 +111,26 @@ impl Muster {
         })
     }
 
-    fn get(&self, path: &str) -> Result<String> {
-        let request = self
-            .agent
-            .get(format!("{}{path}", self.origin))
-            .header("authorization", &self.authorization);
-        Ok(request.call()?.body_mut().read_to_string()?)
+    pub fn get(&self, path: &str) -> Result<String> {
+        Ok(self.open(path)?.read_to_string()?)
     }
 
-    fn post(&self, path: &str, body: Value) -> Result<Value> {
+    /// The body as it comes, which for an asset is compressed.
+    pub fn open(&self, path: &str) -> Result<ureq::Body> {
+        let request =
+            self.agent.get(format!("{}{path}", self.origin)).header("accept-encoding", "gzip");
+        Ok(request.header("authorization", &self.authorization).call()?.into_body())
+    }
+
+    pub fn post(&self, path: &str, body: Value) -> Result<Value> {
+        self.upload(path, body.to_string())
+    }
+
+    pub fn upload(&self, path: &str, body: String) -> Result<Value> {
         let request = self
             .agent
             .post(format!("{}/api/v1{path}", self.origin))
             .header("authorization", &self.authorization);
-        Ok(request.send_json(body)?.body_mut().read_json()?)
+        Ok(request.send(body)?.body_mut().read_json()?)
     }
 }

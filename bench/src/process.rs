@@ -29,6 +29,12 @@ impl Server {
         ))
     }
 
+    /// Lets it save its state, so that the next start has nothing to replay.
+    pub fn stop(&mut self) -> Result<()> {
+        Command::new("sh").args(["-c", &format!("kill {}", self.0.id())]).status()?;
+        wait_for("the stop", || self.has_ended())
+    }
+
     pub fn has_ended(&mut self) -> Result<bool> {
         Ok(self.0.try_wait()?.is_some())
     }

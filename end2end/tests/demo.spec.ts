@@ -3,9 +3,13 @@ import { type Page, expect } from "@playwright/test";
 import { PHONE, open, press, test } from "../support/fixtures";
 
 const DEVICE = "/devices/thermostat/climate-04";
-const TABS = ["shadow", "commands", "events", "refusals", "ledger", "settings"].map((tab) => `${DEVICE}?tab=${tab}`);
+const TABS = ["shadow", "commands", "events", "connections", "refusals", "ledger", "settings"].map((tab) => `${DEVICE}?tab=${tab}`);
 const PAGES = ["/", "/controls", "/devices", "/devices/new", `${DEVICE}?range=24h`, ...TABS, "/products"];
-const MORE_PAGES = ["/devices/import","/products/thermostat/model", "/access", "/access?tab=keys", "/account", "/login"];
+const ACCESS_PAGES = ["", "invitations", "keys", "audit", "tenants"].map((tab) => `/access?tab=${tab}`);
+const MORE_PAGES = ["/devices/import", "/products/new", "/products/new?as=file", "/products/thermostat/model", "/account", "/system", "/login"];
+const SERIES = "thermostat.climate-01/temperature,thermostat.climate-02/temperature,plug.plug-01/on";
+const CONSOLE_PAGES = ["/devices?product=thermostat", "/groups", "/bulk", "/bulk/new", "/bulk/1", "/explore", `/explore?series=${SERIES}`];
+const DASHBOARD_PAGES = ["", "/1", "/2", "/1?mode=edit", "/1?mode=share", "/1?mode=wall"].map((path) => `/dashboards${path}`);
 
 const GATEWAY_PAGES = ["", "/site/gateway-01/report", "/snapshots", "/plan"].map((path) => `/gateways${path}`);
 
@@ -25,18 +29,26 @@ test("the demo's fleet is live, and obeys", async ({ page }) => {
   await expect(page.getByRole("group", { name: "Load reading" })).toContainText(/\D0 W/);
 });
 
-for (const [name, viewport, colorScheme] of [
-  ["a desktop, in light", { width: 1280, height: 800 }, "light"],
-  ["a phone, in the dark", PHONE, "dark"],
-] as const) {
-  test(`every page is accessible and fits ${name}`, async ({ page }) => {
+for (const [name, viewport] of [["a desktop", { width: 1280, height: 800 }], ["a phone", PHONE]] as const) {
+  test(`every page is accessible and fits ${name}`, async ({ page, server }) => {
+    test.slow();
+    await server.post("/groups", { name: "Greenhouse" });
+    await server.post("/views", { name: "Offline", filter: { status: "offline" } });
+    await server.post("/bulk", { action: { type: "addToGroup", group: 1 }, filter: { tag: "greenhouse" } });
+    const link = await server.post<{ token: string }>("/dashboards/1/links", {});
+    const invitation = await server.post<{ token: string }>("/invitations", { role: "viewer", note: "Night shift" });
+    const linked = [`/shared/${link.token}`, `/join?token=${invitation.token}`];
     await page.setViewportSize(viewport);
-    await page.emulateMedia({ colorScheme });
     await enter(page);
-    for (const path of [...PAGES, ...GATEWAY_PAGES, ...MORE_PAGES]) {
+    for (const path of [...PAGES, ...CONSOLE_PAGES, ...DASHBOARD_PAGES, ...GATEWAY_PAGES, ...ACCESS_PAGES, ...MORE_PAGES, ...linked]) {
       await open(page, path);
-      const { violations } = await new AxeBuilder({ page }).options({ preload: false }).analyze();
-      expect.soft(violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`)), path).toEqual([]);
+      for (const colorScheme of ["light", "dark"] as const) {
+        await page.emulateMedia({ colorScheme, reducedMotion: "reduce" });
+        const axe = new AxeBuilder({ page }).options({ preload: false });
+        // Nothing but colour differs in the dark.
+        const { violations } = await (colorScheme === "dark" ? axe.withRules("color-contrast") : axe).analyze();
+        expect.soft(violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`)), `${path} in ${colorScheme}`).toEqual([]);
+      }
       expect.soft(await page.evaluate(() => document.documentElement.scrollWidth), path).toBe(viewport.width);
     }
   });

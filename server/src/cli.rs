@@ -110,7 +110,7 @@ pub async fn run_command_line() -> Result<()> {
         Command::Reconcile(request) => reconcile::print(*request, &mut io::stdout()).await,
         Command::Key(KeyCommand::Create { place, name, role }) => {
             let create = async |people: &People| {
-                Ok(people.create_key(&actor, NewApiKey { name, role }).await?.key)
+                Ok(people.create_key(&actor, NewApiKey { name, role, groups: None }).await?.key)
             };
             let make_folder = |path: &Path| {
                 if !path.exists() {

@@ -108,6 +108,8 @@ impl Server {
         let site = Arc::new(Site {
             assets: assets::PREFIX,
             has_wasm: assets::has_wasm(),
+            public_origin: public_origin.clone(),
+            scheme,
             mqtt: public_endpoint.unwrap_or_else(|| {
                 broker.as_ref().map_or_else(|| mqtt[0].1.into(), |broker| endpoint_of(&broker.url))
             }),

@@ -1,23 +1,10 @@
 //! The parts of a form. Each action shows pending, done or why it failed.
 
-use leptos::{html, prelude::*, server_fn::ServerFn};
+use leptos::{ev, html, prelude::*};
+use wasm_bindgen::JsCast;
 
+use super::Posting;
 use crate::{error::AppError, live::Live};
-
-/// A server function that a form can call.
-pub trait FormAction:
-    ServerFn<Error = AppError, Output: Clone + Send + Sync + 'static> + Clone + Send + Sync + 'static
-{
-}
-
-impl<S> FormAction for S where
-    S: ServerFn<Error = AppError, Output: Clone + Send + Sync + 'static>
-        + Clone
-        + Send
-        + Sync
-        + 'static
-{
-}
 
 #[component]
 pub fn Field(
@@ -36,20 +23,59 @@ pub fn Field(
     }
 }
 
+pub fn hidden(name: &'static str, value: impl ToString) -> AnyView {
+    fn input(name: &'static str, value: String) -> AnyView {
+        view! { <input type="hidden" name=name value=value /> }.into_any()
+    }
+    input(name, value.to_string())
+}
+
 /// Unticked, it is absent from the form, so its argument needs a default.
-pub fn checkbox(name: impl Into<String>, label: &'static str, checked: bool) -> impl IntoView {
+pub fn checkbox(name: impl Into<String>, label: &'static str, checked: bool) -> AnyView {
+    tick(name.into(), "true".into(), label.into(), checked)
+}
+
+/// Sends the ids of those that are ticked, as `groups`.
+pub fn group_boxes(groups: Vec<muster_model::filter::Group>, chosen: &[i64]) -> AnyView {
+    if groups.is_empty() {
+        return view! { <p class="muted">"There are no " <a href="/groups">"groups"</a> " yet."</p> }.into_any();
+    }
+    let boxes = groups.into_iter().map(|group| {
+        tick(
+            format!("groups[{}]", group.id),
+            group.id.to_string(),
+            group.name,
+            chosen.contains(&group.id),
+        )
+    });
+    view! { <div class="choices">{boxes.collect_view()}</div> }.into_any()
+}
+
+fn tick(name: String, value: String, label: String, checked: bool) -> AnyView {
     view! {
         <label class="check">
-            <input type="checkbox" name=name.into() value="true" checked=checked />
+            <input type="checkbox" name=name value=value checked=checked />
             {label}
         </label>
     }
+    .into_any()
 }
 
 /// A select's options, from values and their labels.
 pub fn options(choices: impl IntoIterator<Item = (String, String)>, chosen: &str) -> AnyView {
     let option = |(value, label): (String, String)| view! { <option selected=value == chosen value=value>{label}</option> };
     choices.into_iter().map(option).collect_view().into_any()
+}
+
+/// The same, after one that stands for no choice.
+pub fn options_or(none: &str, choices: Vec<(String, String)>, chosen: &str) -> AnyView {
+    options([(String::new(), none.into())].into_iter().chain(choices), chosen)
+}
+
+/// For a field whose change is all there is to say.
+pub fn submit_on_change(event: ev::Event) {
+    let form = event_target::<web_sys::Element>(&event).closest("form").ok().flatten();
+    drop(form.map(|form| form.unchecked_into::<web_sys::HtmlFormElement>().request_submit()));
 }
 
 /// A section that is folded away until it is wanted.
@@ -63,20 +89,30 @@ pub fn Toggle(summary: &'static str, children: Children) -> impl IntoView {
     }
 }
 
-pub fn submit<S: FormAction>(
-    action: ServerAction<S>,
-    class: &'static str,
-    label: &'static str,
-) -> AnyView {
-    let pending = action.pending();
-    view! { <button type="submit" class=class disabled=pending aria-busy=move || pending.get().to_string()>{label}</button> }.into_any()
+pub fn submit(action: impl Into<Posting>, class: &'static str, label: &'static str) -> AnyView {
+    fn button(pending: RwSignal<bool>, class: &'static str, label: &'static str) -> AnyView {
+        view! { <button type="submit" class=class disabled=pending aria-busy=move || pending.get().to_string()>{label}</button> }.into_any()
+    }
+    button(action.into().pending, class, label)
 }
 
 /// Says how the action went, and refreshes the page's data after a success.
-pub fn outcome<S: FormAction>(action: ServerAction<S>, done: &'static str) -> AnyView {
-    let live = expect_context::<Live>();
-    on_success(action, move |_| live.refresh());
-    let said = move || match action.value().get().filter(|_| !action.pending().get())? {
+pub fn outcome(action: impl Into<Posting>, done: &'static str) -> AnyView {
+    let (action, live) = (action.into(), expect_context::<Live>());
+    action.after_success(Box::new(move || live.refresh()));
+    said(action, done)
+}
+
+/// Only why the action failed, for one that ends the page if it succeeds.
+pub fn failure(action: impl Into<Posting>) -> AnyView {
+    said(action.into(), "")
+}
+
+fn said(action: Posting, done: &'static str) -> AnyView {
+    let alert = |error: AppError| {
+        view! { <p class="notice bad" role="alert">{error.sentence()}</p> }.into_any()
+    };
+    let said = move || match action.answer.get().filter(|_| !action.pending.get())? {
         Ok(_) => (!done.is_empty())
             .then(|| view! { <p class="notice good" role="status">{done}</p> }.into_any()),
         Err(error) => Some(alert(error)),
@@ -84,42 +120,30 @@ pub fn outcome<S: FormAction>(action: ServerAction<S>, done: &'static str) -> An
     said.into_any()
 }
 
-/// Only why the action failed, for one that ends the page if it succeeds.
-pub fn failure<S: FormAction>(action: ServerAction<S>) -> impl IntoView {
-    move || action.value().get().and_then(Result::err).map(alert)
-}
-
-fn alert(error: AppError) -> AnyView {
-    view! { <p class="notice bad" role="alert">{error.sentence()}</p> }.into_any()
-}
-
-pub fn on_success<S: FormAction>(action: ServerAction<S>, then: impl Fn(S::Output) + 'static) {
-    Effect::new(move |seen: Option<usize>| {
-        let version = action.version().get();
-        if seen.is_some_and(|seen| seen != version)
-            && let Some(Ok(output)) = action.value().get_untracked()
-        {
-            untrack(|| then(output));
-        }
-        version
-    });
-}
-
-/// A button that asks first. Its children are the form that does it. A popover needs no script.
+/// A button that asks first. Its children are the form that does it, or the button of a form around it.
+/// A popover needs no script.
 #[component]
 pub fn Confirm(
     #[prop(into)] id: String,
     label: &'static str,
-    #[prop(into)] question: String,
+    #[prop(into)] question: Signal<String>,
     consequence: &'static str,
     children: Children,
 ) -> impl IntoView {
     let dialog = NodeRef::<html::Div>::new();
-    let close = move |_| drop(dialog.get_untracked().map(|dialog| dialog.hide_popover()));
+    let close = move || drop(dialog.get_untracked().map(|dialog| dialog.hide_popover()));
+    let close_for_outer_form = move |event: ev::MouseEvent| {
+        if event_target::<web_sys::Element>(&event)
+            .matches(".actions > [type=submit]:not(.dialog form *)")
+            == Ok(true)
+        {
+            close();
+        }
+    };
     view! {
         <button type="button" popovertarget=id.clone()>{label}</button>
-        <div class="dialog" popover="auto" id=id.clone() role="dialog" aria-label=question.clone() node_ref=dialog on:submit=close>
-            <h2>{question.clone()}</h2>
+        <div class="dialog" popover="auto" id=id.clone() role="dialog" aria-label=question node_ref=dialog on:submit=move |_| close() on:click=close_for_outer_form>
+            <h2>{question}</h2>
             <p>{consequence}</p>
             <div class="actions">
                 <button type="button" popovertarget=id.clone() popovertargetaction="hide">"Cancel"</button>

@@ -11,6 +11,11 @@ pub enum Symbol {
     Stack,
     Person,
     Tally,
+    Grid,
+    Curve,
+    Dots,
+    Grip,
+    Star,
 }
 
 #[component]
@@ -30,6 +35,11 @@ pub fn Icon(symbol: Symbol) -> impl IntoView {
         Symbol::Key => "M7.5 8.5a3.5 3.5 0 1 0 0 7 3.5 3.5 0 0 0 0-7zM11 12h10v3M17 12v2.5",
         Symbol::Stack => "M4 5h16v5.5H4zM4 13.5h16V19H4zM7.5 7.75h1M7.5 16.25h1",
         Symbol::Person => "M12 4a3.5 3.5 0 1 0 0 7 3.5 3.5 0 0 0 0-7zM5 20c0-7 14-7 14 0",
+        Symbol::Grid => "M4 4h7v9H4zM14 4h6v5h-6zM14 12h6v8h-6zM4 16h7v4H4z",
+        Symbol::Curve => "M4 4v16h16M7.5 15l4-5 3 3 5-7",
+        Symbol::Dots => "M5 12h1M11.5 12h1M18 12h1",
+        Symbol::Grip => "M8.5 6h1M14.5 6h1M8.5 12h1M14.5 12h1M8.5 18h1M14.5 18h1",
+        Symbol::Star => "M12 4l2.4 5.2 5.6.7-4.1 3.9 1.1 5.6-5-2.8-5 2.8 1.1-5.6L4 9.9l5.6-.7z",
         Symbol::Tally => "M6.75 6v12M10.25 6v12M13.75 6v12M17.25 6v12M4 15.5l16-7",
     };
     view! {

@@ -1,19 +1,24 @@
 //! What several pages share.
 
-mod chart;
+mod action;
+pub mod chart;
 mod control;
+mod favourite;
 mod form;
 mod icon;
 mod page;
 mod secret;
 mod status;
 
+pub use action::{Post, PostForm, Posting, follow_answer, on_success, post};
 pub use chart::{Chart, ChartView};
 pub use control::{Control, Controls};
+pub use favourite::star;
 pub use form::{
-    Confirm, Field, FormAction, Toggle, checkbox, failure, on_success, options, outcome, submit,
+    Confirm, Field, Toggle, checkbox, failure, group_boxes, hidden, options, options_or, outcome,
+    submit, submit_on_change,
 };
 pub use icon::{Brand, Icon, Symbol};
-pub use page::{Empty, PageHead, Pager, ProblemNotice, Table, tile};
+pub use page::{Empty, PageHead, Pager, ProblemNotice, Table, link, links, tile};
 pub use secret::Copyable;
-pub use status::{Ago, CommandBadge, PresenceBadge};
+pub use status::{Ago, CommandBadge, PresenceBadge, badge};

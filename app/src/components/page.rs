@@ -51,6 +51,21 @@ pub fn tile(label: &'static str, figure: String, detail: String) -> impl IntoVie
     }
 }
 
+pub fn link(class: &'static str, href: String, label: String) -> AnyView {
+    view! { <a class=class href=href>{label}</a> }.into_any()
+}
+
+/// Links that change what the page shows, each with its label and whether it is the current one.
+pub fn links(class: &'static str, label: &str, links: Vec<(String, String, bool)>) -> AnyView {
+    if links.is_empty() {
+        return ().into_any();
+    }
+    let one = |(href, label, is_current): (String, String, bool)| {
+        view! { <a href=href aria-current=is_current.then_some("true") data-noscroll="true">{label}</a> }
+    };
+    view! { <div class=class role="group" aria-label=label.to_owned()>{links.into_iter().map(one).collect_view()}</div> }.into_any()
+}
+
 /// On a phone its rows become cards.
 #[component]
 pub fn Table(columns: &'static [&'static str], children: Children) -> impl IntoView {

@@ -14,25 +14,28 @@ pub fn Ago(time_ms: i64) -> impl IntoView {
     }
 }
 
+/// `kind` is `good`, `warn`, `bad` or `idle`.
+pub fn badge(kind: &str, text: &'static str) -> AnyView {
+    view! { <span class=format!("badge {kind}")>{text}</span> }.into_any()
+}
+
 #[component]
 pub fn PresenceBadge(device: Device) -> impl IntoView {
-    let (class, text) = match device {
-        Device { disabled: true, .. } => ("badge bad", "Disabled"),
-        Device { online: true, .. } => ("badge good", "Online"),
-        _ => ("badge idle", "Offline"),
-    };
-    view! { <span class=class>{text}</span> }
+    match device {
+        Device { disabled: true, .. } => badge("bad", "Disabled"),
+        Device { online: true, .. } => badge("good", "Online"),
+        _ => badge("idle", "Offline"),
+    }
 }
 
 #[component]
 pub fn CommandBadge(status: CommandStatus) -> impl IntoView {
-    let (class, text) = match status {
-        CommandStatus::Queued => ("badge warn", "Queued"),
-        CommandStatus::Sent => ("badge warn", "Sent"),
-        CommandStatus::Confirmed => ("badge good", "Confirmed"),
-        CommandStatus::Failed => ("badge bad", "Failed"),
-        CommandStatus::Expired => ("badge bad", "Expired"),
-        CommandStatus::Superseded => ("badge idle", "Superseded"),
-    };
-    view! { <span class=class>{text}</span> }
+    match status {
+        CommandStatus::Queued => badge("warn", "Queued"),
+        CommandStatus::Sent => badge("warn", "Sent"),
+        CommandStatus::Confirmed => badge("good", "Confirmed"),
+        CommandStatus::Failed => badge("bad", "Failed"),
+        CommandStatus::Expired => badge("bad", "Expired"),
+        CommandStatus::Superseded => badge("idle", "Superseded"),
+    }
 }

@@ -1,8 +1,12 @@
 pub mod access;
+pub mod bulk;
 pub mod controls;
+pub mod dashboards;
 pub mod device;
 pub mod devices;
+pub mod explore;
 pub mod gateways;
+pub mod groups;
 pub mod overview;
 pub mod products;
 pub mod sign_in;

@@ -94,19 +94,21 @@ fn fleet(overview: Memo<Overview>, chart: Memo<Chart>) -> AnyView {
             </a>
         }
     };
+    // Rates and refusals are kept for the whole tenant.
+    let is_limited = crate::viewer::current().is_limited;
     let refusals = part(overview, |overview| overview.recent_rejections.clone());
     view! {
         <div class="tiles">
             {figure("Devices online", "/devices?status=online", |overview| overview.online)}
             {figure("All devices", "/devices", |overview| overview.devices)}
             {figure("Products", "/products", |overview| overview.products)}
-            <div class="card tile">
+            <div class="card tile" hidden=is_limited>
                 <span class="label">"Messages a minute"</span>
                 <span class="figure">{move || format::count(overview.with(|overview| overview.messages_per_minute))}</span>
             </div>
         </div>
-        {move || view! { <ChartView chart=chart.get() /> }}
-        <section class="card flush">
+        {move || (!is_limited).then(|| view! { <ChartView chart=chart.get() /> })}
+        <section class="card flush" hidden=is_limited>
             <h2>"Recent refusals"</h2>
             {move || recent_refusals(refusals.get())}
         </section>

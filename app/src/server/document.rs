@@ -6,7 +6,7 @@ use leptos_meta::MetaTags;
 use super::{Visit, is_plain_form};
 use crate::{App, components::Brand};
 
-pub(super) const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+pub(super) const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; connect-src 'self'; manifest-src 'self'; worker-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 pub(super) fn shell() -> Option<impl IntoView> {
     let (site, nonce) = (Visit::current().ok()?.site, use_nonce()?);
@@ -16,7 +16,7 @@ pub(super) fn shell() -> Option<impl IntoView> {
     .ok()?;
     use_context::<ResponseOptions>()?.insert_header(header::CONTENT_SECURITY_POLICY, policy);
     let start = format!(
-        "import load, {{ hydrate }} from '{}/muster.js'; await load(); hydrate();",
+        "import load, {{ hydrate }} from '{}/muster.js'; await load(); hydrate(); navigator.serviceWorker?.register('/service-worker.js').catch(console.warn);",
         site.assets
     );
     let script = site
@@ -58,6 +58,8 @@ fn document(assets: &str, head: AnyView, body: AnyView) -> impl IntoView + use<>
                 <meta charset="utf-8" />
                 <meta name="viewport" content="width=device-width, initial-scale=1, viewport-fit=cover" />
                 <link rel="icon" href=format!("{assets}/icon.svg") />
+                <link rel="apple-touch-icon" href="/icon-192.png" />
+                <link rel="manifest" href="/manifest.webmanifest" />
                 <link rel="stylesheet" href=format!("{assets}/muster.css") />
                 {head}
             </head>

@@ -20,15 +20,19 @@ pub async fn page(Extension(visit): Extension<Visit>, request: Request) -> Respo
     // It is set once per process, and says so when asked again.
     let _ = any_spawner::Executor::init_tokio();
     match (request.uri().path(), &visit.actor) {
-        ("/login" | "/setup", _) | (_, Some(_)) => {
+        (path, actor) if actor.is_some() || is_open_to_all(path) => {
             leptos_axum::render_app_async(document::shell)(request).await
         }
-        ("/", None) => Redirect::to("/login").into_response(),
-        (_, None) => {
+        ("/", _) => Redirect::to("/login").into_response(),
+        _ => {
             let wanted = request.uri().path_and_query().map_or("/", |wanted| wanted.as_str());
             Redirect::to(&format::with_query("/login", "next", wanted)).into_response()
         }
     }
+}
+
+fn is_open_to_all(path: &str) -> bool {
+    matches!(path, "/login" | "/setup" | "/join") || path.starts_with("/shared/")
 }
 
 pub async fn server_function(Extension(visit): Extension<Visit>, request: Request) -> Response {

@@ -1,31 +1,31 @@
 //! The server's side of the web app: who is visiting, and the document around each page.
 
 mod document;
+mod fields;
 mod handlers;
+mod visit;
 
-use std::{
-    net::{IpAddr, SocketAddr},
-    sync::{Arc, OnceLock},
-};
+use std::{net::SocketAddr, sync::Arc};
 
-use axum::http::{StatusCode, header, request::Parts, uri::Authority};
+use axum::http::{HeaderMap, StatusCode, header, request::Parts, uri::Authority};
 pub use document::show_once;
+pub(crate) use fields::{comma_list, given, page_of, parse_json, read_filter, whole_number};
 pub use handlers::{page, server_function, server_function_paths};
 use leptos::prelude::*;
 use leptos_axum::ResponseOptions;
-use muster_model::{PageQuery, Problem, ProblemKind};
-use muster_platform::{Actor, Platform, SignIn};
-use tower_sessions::Session;
+use muster_model::{Problem, ProblemKind};
+use muster_platform::{Actor, Platform};
+pub use visit::Visit;
 
 pub use crate::pages::gateways::after_verifying;
-
-const SESSION_KEY: &str = "user";
 
 /// What the pages need to know about this server.
 pub struct Site {
     /// The path under which this build's assets are served.
     pub assets: &'static str,
     pub has_wasm: bool,
+    pub public_origin: Option<String>,
+    pub scheme: &'static str,
     pub mqtt: DeviceEndpoint,
     pub logins: Logins,
     /// A demo's own sign-in, which its sign-in page offers.
@@ -62,68 +62,21 @@ impl From<SocketAddr> for DeviceEndpoint {
     }
 }
 
-/// One request from a browser. The server puts it in the request's extensions.
-#[derive(Clone)]
-pub struct Visit {
-    pub platform: Arc<Platform>,
-    pub actor: Option<Actor>,
-    pub(crate) site: Arc<Site>,
-    pub(crate) peer: IpAddr,
-    session: Session,
-    /// Takes the place of a plain form's redirect.
-    answer_page: Arc<OnceLock<String>>,
-}
-
-impl Visit {
-    pub async fn begin(
-        platform: Arc<Platform>,
-        site: Arc<Site>,
-        session: Session,
-        peer: IpAddr,
-    ) -> Result<Self, Problem> {
-        let actor = match session.get::<SignIn>(SESSION_KEY).await.map_err(session_failed)? {
-            Some(sign_in) => platform.people.actor_for(sign_in).await?,
-            None => None,
+impl Site {
+    /// Where a link that leaves the page should point: the public address, or else the one that was asked.
+    pub fn origin(&self, request: &HeaderMap) -> String {
+        let host =
+            request.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+        let asked = || {
+            format!("{}://{}", self.scheme, host.as_ref().map_or("localhost", Authority::as_str))
         };
-        Ok(Self { platform, actor, site, peer, session, answer_page: Arc::default() })
-    }
-
-    pub fn signed_in(&self) -> Result<&Actor, Problem> {
-        self.actor.as_ref().ok_or_else(|| {
-            ProblemKind::Unauthenticated.because("you are signed out: sign in again")
-        })
-    }
-
-    pub(crate) fn current() -> Result<Self, Problem> {
-        with_context(|request: &Parts| request.extensions.get().cloned())
-            .flatten()
-            .ok_or_else(|| Problem::unavailable("the request has ended"))
-    }
-
-    pub(crate) async fn open_session(&self, sign_in: SignIn) -> Result<(), Problem> {
-        // A new id, so that one planted before the sign-in is worth nothing.
-        self.session.cycle_id().await.map_err(session_failed)?;
-        self.session.insert(SESSION_KEY, sign_in).await.map_err(session_failed)
-    }
-
-    pub(crate) async fn close_session(&self) -> Result<(), Problem> {
-        self.session.flush().await.map_err(session_failed)
-    }
-
-    /// Whether the session is still open, for a request that outlasts it.
-    pub async fn is_still_signed_in(&self) -> bool {
-        let sign_in = async {
-            self.session.load().await.and(self.session.get::<SignIn>(SESSION_KEY).await).ok()?
-        };
-        match sign_in.await {
-            Some(sign_in) => matches!(self.platform.people.actor_for(sign_in).await, Ok(Some(_))),
-            None => false,
-        }
+        self.public_origin.clone().unwrap_or_else(asked)
     }
 }
 
-fn session_failed(cause: tower_sessions::session::Error) -> Problem {
-    Problem::unavailable(format!("the session could not be read or saved: {cause}"))
+pub(crate) fn origin() -> Result<String, Problem> {
+    let headers = with_context(|request: &Parts| request.headers.clone()).unwrap_or_default();
+    Ok(Visit::current()?.site.origin(&headers))
 }
 
 pub(crate) fn signed_in() -> Result<(Arc<Platform>, Actor), Problem> {
@@ -162,27 +115,6 @@ pub(crate) fn set_status(kind: ProblemKind) {
     {
         response.set_status(status);
     }
-}
-
-/// A form sends "" for what was left empty.
-pub(crate) fn given(text: String) -> Option<String> {
-    Some(text.trim().to_owned()).filter(|text| !text.is_empty())
-}
-
-pub(crate) fn page_of(cursor: String, limit: usize) -> PageQuery {
-    PageQuery { cursor: given(cursor), limit: Some(limit) }
-}
-
-pub(crate) fn comma_list(text: &str) -> Vec<String> {
-    text.split(',').filter_map(|item| given(item.into())).collect()
-}
-
-pub(crate) fn parse_json<T: serde::de::DeserializeOwned>(
-    what: &str,
-    text: &str,
-) -> Result<T, Problem> {
-    serde_json::from_str(text)
-        .map_err(|cause| Problem::invalid(format!("{what} could not be read as JSON: {cause}")))
 }
 
 /// Every product, for a list to choose from.

@@ -1,8 +1,13 @@
 //! Devices, and what is recorded about them, as the API and the web app show them.
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{DeviceAddress, JsonObject, thing::Overrides};
+pub use crate::filter::DeviceFilter;
+use crate::{
+    DeviceAddress, JsonObject,
+    thing::{Overrides, PropertyType},
+};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -21,6 +26,10 @@ pub struct Device {
     pub online: bool,
     pub last_seen: Option<i64>,
     pub created_at: i64,
+    /// Current values, in a list that was asked for `columns`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<Object>))]
+    pub values: Option<JsonObject>,
 }
 
 impl Device {
@@ -65,7 +74,7 @@ pub struct DevicePatch {
     pub disabled: Option<bool>,
 }
 
-fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+pub(crate) fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     input: D,
 ) -> Result<Option<T>, D::Error> {
     T::deserialize(input).map(Some)
@@ -86,14 +95,62 @@ pub struct IssuedDevice {
     pub password: String,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
+#[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct Replacement {
+    /// Such as the new serial number. It goes into the event that marks the change.
+    pub note: String,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Presences {
+    pub online: u64,
+    pub offline: u64,
+    pub disabled: u64,
+}
+
+impl Presences {
+    pub fn total(self) -> u64 {
+        self.online + self.offline + self.disabled
+    }
+}
+
+/// How a device was connected in a period.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
-pub struct DeviceFilter {
-    /// Part of a name, label or tag, in any letter case.
-    pub search: Option<String>,
-    pub product: Option<String>,
-    pub status: Option<DeviceStatus>,
+pub struct ConnectionHistory {
+    /// Not before the device was made, or retention starts.
+    pub from: i64,
+    pub to: i64,
+    /// The share of the period for which it was online, from 0 to 1.
+    pub uptime: f64,
+    pub disconnects: u64,
+    /// Newest first.
+    pub items: Vec<ConnectionChange>,
+    pub next: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct ConnectionChange {
+    pub timestamp: i64,
+    pub online: bool,
+    /// Whether it went offline by saying nothing for too long.
+    pub silent: bool,
+}
+
+/// What became of kept input that was processed again.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Reprocessed {
+    /// Messages of which something more is now stored.
+    pub recovered: u64,
+    /// Messages that have nothing more to give, and stay as they were.
+    pub unchanged: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -134,6 +191,9 @@ pub struct Rejection {
     /// The start of the payload, as text. The whole of it has a route of its own.
     pub payload: String,
     pub payload_bytes: u64,
+    /// What it reports that the model lacks, each with the type that would fit.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub undeclared: IndexMap<String, PropertyType>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

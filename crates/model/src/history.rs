@@ -9,7 +9,7 @@ use crate::{Json, Problem, excerpt, limits, page, time};
 #[serde(rename_all = "camelCase")]
 pub struct HistoryQuery {
     pub property: String,
-    /// Inclusive: Unix milliseconds or RFC 3339. The start of retention unless given.
+    /// Inclusive: Unix milliseconds or RFC 3339. All that is kept unless given.
     pub from: Option<String>,
     /// Exclusive. No end unless given.
     pub to: Option<String>,
@@ -51,14 +51,67 @@ pub struct HistoryPage {
 }
 
 /// One window of a chart.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Spread {
     /// The time of the window's last reading.
+    #[serde(rename = "timestamp")]
     pub time_ms: i64,
     pub min: f64,
     pub mean: f64,
     pub max: f64,
     pub last: f64,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
+pub struct TimeQuery {
+    /// Inclusive: Unix milliseconds or RFC 3339. A day before `to` unless given.
+    pub from: Option<String>,
+    /// Exclusive. Now unless given.
+    pub to: Option<String>,
+}
+
+impl TimeQuery {
+    pub fn times(&self, now_ms: i64) -> Result<std::ops::Range<i64>, Problem> {
+        // So that sums of times cannot overflow.
+        let bound = |name, text| Ok(parse_bound(name, text)?.clamp(0, 10 * now_ms));
+        let to_ms = self.to.as_deref().map_or(Ok(now_ms), |text| bound("to", text))?;
+        let from_ms = self.from.as_deref().map(|text| bound("from", text)).transpose()?;
+        times_between(from_ms.or(Some(to_ms - time::DAY_MS)), Some(to_ms))
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
+pub struct ChartQuery {
+    pub property: String,
+    /// About how many windows to give, up to 2,000; 360 unless given.
+    pub points: Option<u32>,
+}
+
+/// One property over a period, at a resolution that suits its length.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Series {
+    pub window_ms: i64,
+    /// A longer pause between two points is a gap.
+    pub silence_ms: i64,
+    /// An enum's value counts as its place in the model, and `true` as 1.
+    pub points: Vec<Spread>,
+    /// What the device or its gateway has declared lost in the period.
+    pub losses: Vec<LostRecords>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct LostRecords {
+    pub records: u64,
+    pub reason: String,
+    /// The times of the first and the last. Null if the sender gave none, and it was declared in the period.
+    pub times: Option<[i64; 2]>,
 }
 
 impl HistoryQuery {

@@ -1,9 +1,12 @@
 //! What Muster's data means, with no I/O: shared by the server, the web app and device-side tools.
 
 pub mod ack;
+pub mod bulk;
 pub mod capacity;
 pub mod command;
 mod content_hash;
+pub mod dashboard;
+pub mod filter;
 pub mod fleet;
 pub mod history;
 pub mod import;
@@ -18,11 +21,13 @@ pub mod queue;
 mod ranges;
 pub mod reconciliation;
 pub mod record;
+pub mod rollup;
 pub mod shadow;
 pub mod signature;
 pub mod spreadsheet;
 pub mod stream;
 pub mod system;
+pub mod tenant;
 pub mod thing;
 pub mod time;
 pub mod topic;

@@ -50,6 +50,20 @@ pub const FINDINGS_PER_KIND: usize = 1_000;
 pub const REGISTER_BYTES: usize = 128 * 1024 * 1024;
 pub const REGISTER_ROWS: usize = 1_100_000;
 
+pub const RETENTION_DAYS: u32 = 36_500;
+pub const AUDIT_MS: i64 = 400 * DAY_MS;
+
+/// Of groups, of saved views and of dashboards, in one tenant.
+pub const NAMED_THINGS: usize = 10_000;
+pub const GROUPS_PER_PERSON: usize = 1_000;
+pub const BULK_DEVICES: usize = 200_000;
+pub const BULK_JOBS_AT_ONCE: usize = 4;
+pub const WIDGETS_PER_DASHBOARD: usize = 60;
+pub const TABLE_ROWS: usize = 50;
+pub const LINKS_PER_DASHBOARD: usize = 10_000;
+pub const EXPLORER_SERIES: usize = 8;
+pub const CHART_POINTS: u32 = 2_000;
+
 pub const LIST_PAGE: usize = 1_000;
 pub const HISTORY_PAGE: usize = 100_000;
 
@@ -58,4 +72,5 @@ pub const LONGEST_PASSWORD_CHARS: usize = 1_000;
 pub const LOGIN_FAILURES_PER_ACCOUNT: u32 = 10;
 pub const LOGIN_FAILURES_PER_ADDRESS: u32 = 50;
 pub const LOGIN_WINDOW_MS: i64 = 10 * MINUTE_MS;
+pub const INVITATION_MS: i64 = 7 * DAY_MS;
 pub const SETUP_LINK_MS: i64 = 60 * MINUTE_MS;

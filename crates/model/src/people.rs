@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Problem, UserId};
+use crate::{Problem, UserId, filter::GroupId};
 
 /// Each role can do all that the one before it can.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -47,6 +47,8 @@ pub struct User {
     pub id: UserId,
     pub username: String,
     pub role: Role,
+    /// The groups that the user is limited to. Null for the whole fleet.
+    pub groups: Option<Vec<GroupId>>,
     pub created_at: i64,
 }
 
@@ -59,6 +61,8 @@ pub struct NewUser {
     pub username: String,
     pub password: String,
     pub role: Role,
+    /// Limits the user to seeing and commanding these groups' devices.
+    pub groups: Option<Vec<GroupId>>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -69,6 +73,37 @@ pub struct UserPatch {
     pub role: Option<Role>,
     /// A new password, which signs the user out everywhere.
     pub password: Option<String>,
+    /// Null lifts the limit.
+    #[serde(default, deserialize_with = "crate::fleet::present")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<Vec<i64>>))]
+    pub groups: Option<Option<Vec<GroupId>>>,
+}
+
+/// A link with which one person makes their own account.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Invitation {
+    pub id: i64,
+    pub note: String,
+    pub role: Role,
+    pub groups: Option<Vec<GroupId>>,
+    pub created_by: String,
+    pub expires_at: i64,
+    /// Only in the answer that makes it. Its page is `/join?token={token}`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct NewInvitation {
+    /// Whom it is for.
+    #[serde(default)]
+    pub note: String,
+    pub role: Role,
+    pub groups: Option<Vec<GroupId>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -78,6 +113,8 @@ pub struct ApiKey {
     pub id: i64,
     pub name: String,
     pub role: Role,
+    /// The groups that the key is limited to. Null for the whole fleet.
+    pub groups: Option<Vec<GroupId>>,
     /// The key's first characters, to recognise it by.
     pub prefix: String,
     pub created_at: i64,
@@ -90,6 +127,8 @@ pub struct ApiKey {
 pub struct NewApiKey {
     pub name: String,
     pub role: Role,
+    /// Limits the key to seeing and commanding these groups' devices.
+    pub groups: Option<Vec<GroupId>>,
 }
 
 /// A new API key, which is never shown again.

@@ -78,6 +78,19 @@ impl Record {
         (self.time_ms, self.tiebreak)
     }
 
+    /// Takes over the values of a record that was added to this one later, or this one to it. False if it is another record.
+    pub fn absorb(&mut self, other: &mut Self) -> bool {
+        let is_addition = self.key() == other.key()
+            && (self.identity.is_none() || other.identity.is_none())
+            && other.values.iter().all(|(name, _)| self.value(name).is_none());
+        if is_addition {
+            self.identity = self.identity.take().or(other.identity.take());
+            self.values.append(&mut other.values);
+            self.values.sort_by(|(a, _), (b, _)| a.cmp(b));
+        }
+        is_addition
+    }
+
     pub fn value(&self, property: &str) -> Option<&Value> {
         self.values.iter().find(|(name, _)| name == property).map(|(_, value)| value)
     }

@@ -95,7 +95,8 @@ impl Shadow {
             self.desired_revision = position;
         }
         if changed || expired {
-            (self.version, self.updated_ms) = (position, now_ms);
+            // Input that is processed again keeps its old time of receipt.
+            (self.version, self.updated_ms) = (position, now_ms.max(self.updated_ms));
         }
         ended.retain(|(command, _)| {
             !self.desired.values().any(|held| held.command == *command && !held.met)

@@ -14,6 +14,10 @@ pub struct System {
     pub projections: Vec<Projection>,
     /// Points that InfluxDB refused, and that wait to be tried again or discarded.
     pub set_aside: u64,
+    /// Hours of single devices that have ended and are not yet in the rollups.
+    pub hours_to_roll_up: u64,
+    /// Why rollups are not being made, if they are not.
+    pub rollup_fault: Option<String>,
     /// Messages that an external broker says it has dropped since it started, for any client.
     pub broker_dropped: Option<u64>,
     /// Present when Muster tells the broker about its devices.

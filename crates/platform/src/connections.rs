@@ -110,7 +110,21 @@ impl Backend for Connections {
         if delivery != Delivery::Will {
             platform.mark_heard(&device, received_ms);
         }
+        let over_quota =
+            (channel == Uplink::Report).then(|| platform.admit(&device, received_ms).err());
         let room = platform.queue.reserve(payload.len()).await?;
+        if let Some(problem) = over_quota.flatten() {
+            // Only a message that waits for its acknowledgement is sent again.
+            return match delivery {
+                Delivery::Acknowledged => Err(problem),
+                _ => room.enqueue(Work::Report(Prepared::over_quota(
+                    device,
+                    payload,
+                    received_ms,
+                    problem,
+                ))),
+            };
+        }
         // Boxed, so that their state is gone while thousands of connections wait for the commit.
         let work = match channel {
             Uplink::Report => {

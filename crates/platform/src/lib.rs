@@ -6,6 +6,7 @@ mod clock;
 mod commands;
 mod commit;
 mod connections;
+mod dashboards;
 mod external;
 mod fleet;
 mod history;
@@ -22,18 +23,19 @@ mod secrets;
 mod services;
 mod system;
 mod table;
+mod tenants;
 mod upkeep;
 
-use std::sync::Arc;
+use std::{fmt::Display, sync::Arc};
 
 pub use actor::Actor;
 pub use clock::Clock;
-pub use fleet::DeviceState;
+pub use fleet::{DeviceState, templates};
 pub use ingest::Reporter;
 use muster_broker::Broker;
-use muster_model::{Problem, time::DAY_MS};
-pub use muster_store::DataFolder;
-use muster_store::{Db, history::History, shadows::Shadows};
+use muster_model::{Json, Problem, time::DAY_MS};
+pub use muster_store::{DEFAULT_TENANT, DataFolder};
+use muster_store::{Db, Tx, history::History, shadows::Shadows};
 pub use people::{People, SignIn, SqlSessions};
 pub use reconciliation::{Verifying, report_as_csv};
 pub use services::{Services, shown};
@@ -56,6 +58,10 @@ pub struct Platform {
     services: Services,
     db: Db,
     registry: registry::Registry,
+    directory: fleet::Directory,
+    jobs: fleet::Jobs,
+    allowances: tenants::Allowances,
+    marks: history::Marks,
     arrivals: ingest::Arrivals,
     queue: commit::Queue,
     feed: projections::Feed,
@@ -75,7 +81,22 @@ pub struct Platform {
 }
 
 impl Platform {
-    /// Nothing older than this is stored or shown.
+    /// Commits a change together with its entry in the audit log, and tells the tenant's open pages.
+    async fn commit_change(
+        &self,
+        mut tx: Tx,
+        actor: &Actor,
+        action: &str,
+        subject: impl Display,
+        details: Json,
+    ) -> Result<()> {
+        self.people.record(&mut tx, actor, action, subject, details).await?;
+        tx.commit().await?;
+        self.live.touch_tenant(actor.tenant);
+        Ok(())
+    }
+
+    /// Of all that is kept about devices but their history, which each product sets.
     fn retention_start_ms(&self) -> i64 {
         self.clock.now_ms() - i64::from(self.settings.retention_days) * DAY_MS
     }

@@ -57,6 +57,10 @@ impl Platform {
             queue,
             shadows,
             history,
+            directory: Default::default(),
+            jobs: Default::default(),
+            allowances: Default::default(),
+            marks: Default::default(),
             arrivals: Default::default(),
             presence: Default::default(),
             services,
@@ -71,6 +75,8 @@ impl Platform {
             stopping: Default::default(),
             folder,
         });
+        platform.adopt_retention().await?;
+        platform.load_quotas().await?;
         platform.load_presence().await?;
         platform.count_waiting().await?;
         platform.replay_shadows().await?;
@@ -83,6 +89,7 @@ impl Platform {
         platform.tasks.spawn(platform.clone().project_history());
         platform.tasks.spawn(platform.clone().keep_local_history());
         platform.tasks.spawn(platform.clone().keep_influx());
+        platform.tasks.spawn(platform.clone().keep_rollups());
         platform.tasks.spawn(platform.clone().watch_influx());
         platform.tasks.spawn(platform.clone().watch_database());
         if let Some(mirror) = mirror {

@@ -36,6 +36,7 @@ pub struct Tally {
 pub struct Metrics {
     pub unacknowledged: Counter,
     pub unknown: Counter,
+    pub over_quota: Counter,
     pub rejections_evicted: Counter,
     pub commit_seconds: Histogram,
     messages: Counter,
@@ -49,6 +50,7 @@ impl Default for Metrics {
         let metrics = Self {
             unacknowledged: Counter::default(),
             unknown: Counter::default(),
+            over_quota: Counter::default(),
             rejections_evicted: Counter::default(),
             commit_seconds: Histogram::new(exponential_buckets(0.0005, 2.0, 14)),
             messages: Counter::default(),
@@ -129,6 +131,11 @@ impl Platform {
             "Time that a group commit takes",
             commit_seconds.clone(),
         );
+        registry.register(
+            "messages_over_quota",
+            "Messages turned away for their tenant's rate",
+            self.metrics.over_quota.clone(),
+        );
         let system = self.describe_system();
         for (name, help, value) in [
             ("connections", "Open MQTT connections", self.broker.connections() as u64),
@@ -145,6 +152,11 @@ impl Platform {
                 "journal_quota_bytes",
                 "Size of the journal at which ingest stops",
                 system.journal.quota_bytes,
+            ),
+            (
+                "hours_to_roll_up",
+                "Ended hours of single devices that lack rollups",
+                system.hours_to_roll_up,
             ),
             ("points_set_aside", "Points that InfluxDB refused", system.set_aside),
         ] {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use muster_model::{DeviceId, ProductId, TenantId};
+use muster_model::{DeviceId, ProductId, TenantId, fleet::ConnectionChange};
 use muster_store::presence::{self, PresenceRow};
 use parking_lot::Mutex;
 
@@ -11,14 +11,34 @@ use crate::{
     registry::{Known, Product},
 };
 
+const UNSAVED_CHANGES: usize = 500_000;
+
+/// The second lock keeps changes in order on their way to SQL.
 #[derive(Default)]
-pub struct Presence(Mutex<State>);
+pub struct Presence(Mutex<State>, tokio::sync::Mutex<()>);
 
 #[derive(Default)]
 struct State {
     devices: HashMap<DeviceId, Seen>,
     /// Silence before this was Muster's own: it was down, or not acknowledging.
     listening_since_ms: i64,
+    changes: Changes,
+}
+
+#[derive(Default)]
+struct Changes {
+    unsaved: Vec<(DeviceId, ConnectionChange)>,
+    dropped: u64,
+}
+
+impl Changes {
+    fn add(&mut self, device: DeviceId, timestamp: i64, online: bool, silent: bool) {
+        if self.unsaved.len() < UNSAVED_CHANGES {
+            self.unsaved.push((device, ConnectionChange { timestamp, online, silent }));
+        } else {
+            self.dropped += 1;
+        }
+    }
 }
 
 struct Seen {
@@ -75,35 +95,42 @@ impl Platform {
             silence_limit_ms: device.product.silence_limit_ms(),
             unsaved: true,
         };
-        let before = self.presence.0.lock().devices.insert(device.id(), seen);
-        let is_back = !before.is_some_and(|before| before.row.online);
+        let mut state = self.presence.0.lock();
+        let is_back =
+            !state.devices.insert(device.id(), seen).is_some_and(|before| before.row.online);
         if is_back {
-            self.live.touch([device.id()]);
+            state.changes.add(device.id(), now_ms, true, false);
+            drop(state);
+            self.touch([device.id()]);
         }
         is_back
     }
 
     pub(crate) fn mark_offline(&self, device: DeviceId) {
-        if let Some(seen) = self.presence.0.lock().devices.get_mut(&device) {
+        if let State { devices, changes, .. } = &mut *self.presence.0.lock()
+            && let Some(seen) = devices.get_mut(&device).filter(|seen| seen.row.online)
+        {
+            changes.add(device, self.clock.now_ms(), false, false);
             (seen.row.online, seen.unsaved) = (false, true);
         }
-        self.live.touch([device]);
+        self.touch([device]);
     }
 
     pub(crate) fn mark_silent_offline(&self) {
         let now_ms = self.clock.now_ms();
         let mut silent = Vec::new();
-        let State { devices, listening_since_ms } = &mut *self.presence.0.lock();
+        let State { devices, listening_since_ms, changes } = &mut *self.presence.0.lock();
         for seen in devices.values_mut().filter(|seen| seen.row.online) {
             if now_ms - seen.row.last_seen_ms.max(*listening_since_ms) > seen.silence_limit_ms
                 && !self.broker.vouches_for(seen.row.device_id)
             {
                 (seen.row.online, seen.unsaved) = (false, true);
+                changes.add(seen.row.device_id, now_ms, false, true);
                 silent.push(seen.row.device_id);
             }
         }
         if !silent.is_empty() {
-            self.live.touch(silent);
+            self.touch(silent);
         }
     }
 
@@ -123,7 +150,23 @@ impl Platform {
         Ok(())
     }
 
+    pub(crate) async fn save_connection_changes(&self) -> Result<()> {
+        let _saving = self.presence.1.lock().await;
+        if let changes @ 1.. = std::mem::take(&mut self.presence.0.lock().changes.dropped) {
+            tracing::warn!(changes, "devices came and went faster than that could be saved");
+        }
+        let mut left = self.presence.0.lock().changes.unsaved.len();
+        while left > 0 {
+            let step = self.presence.0.lock().changes.unsaved[..left.min(4_096)].to_vec();
+            presence::add_changes(&self.db, &step).await?;
+            self.presence.0.lock().changes.unsaved.drain(..step.len());
+            left -= step.len();
+        }
+        Ok(())
+    }
+
     pub(crate) async fn save_presence(&self) -> Result<()> {
+        self.save_connection_changes().await?;
         let take_unsaved = |seen: &mut Seen| std::mem::take(&mut seen.unsaved).then_some(seen.row);
         let rows: Vec<_> =
             self.presence.0.lock().devices.values_mut().filter_map(take_unsaved).collect();

@@ -8,7 +8,7 @@ use std::{
 use jiff::tz::TimeZone;
 use muster_broker::Login;
 use muster_model::{
-    DeviceAddress, DeviceId, ProductId, TenantId,
+    DeviceAddress, DeviceId, Problem, ProductId, TenantId,
     thing::{Property, ThingModel},
     time::SECOND_MS,
 };
@@ -74,6 +74,11 @@ impl Product {
         self.model.properties.get_index(*self.spellings.get(spelling)?)
     }
 
+    /// The same, for a name that someone has asked for.
+    pub fn declared(&self, spelling: &str) -> Result<(&String, &Property)> {
+        self.property(spelling).ok_or_else(|| Problem::not_found("property", spelling))
+    }
+
     pub fn silence_limit_ms(&self) -> i64 {
         i64::from(self.model.offline_after_seconds) * SECOND_MS
     }
@@ -110,6 +115,10 @@ impl Registry {
         };
         // Boxed, because every message awaits this function and few get this far.
         Box::pin(async { self.remember(devices::by_id(&self.db, id).await?, epoch).await }).await
+    }
+
+    pub fn cached_tenant(&self, id: DeviceId) -> Option<TenantId> {
+        self.cache.read().devices.get(&id).map(|row| row.tenant_id)
     }
 
     pub async fn by_address(&self, address: &DeviceAddress) -> Result<Option<Known>> {

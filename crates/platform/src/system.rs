@@ -8,7 +8,7 @@ use muster_model::{
     people::Role,
     system::{AccountProgress, Journal, Part, Projection, Retried, Service, SetAsidePoint, System},
 };
-use muster_store::{account_changes, history::History, set_aside};
+use muster_store::{account_changes, history::History, set_aside, unrolled};
 use parking_lot::Mutex;
 
 use crate::{Actor, Platform, Result, services::shown};
@@ -32,6 +32,8 @@ pub struct Found {
     /// Saving can fail while the store answers.
     pub history_fault: Option<String>,
     pub history_intake_fault: Option<String>,
+    pub rollup_fault: Option<String>,
+    pub hours_to_roll_up: u64,
     pub set_aside: u64,
     pub accounts_waiting: u64,
 }
@@ -65,7 +67,7 @@ impl Platform {
     }
 
     pub async fn system(&self, actor: &Actor) -> Result<System> {
-        actor.require(Role::Admin)?;
+        actor.require_server_admin()?;
         self.count_waiting().await?;
         Ok(self.describe_system())
     }
@@ -89,7 +91,7 @@ impl Platform {
             ));
         };
         let retried = influx.retry_set_aside(actor.tenant, self.clock.now_ms()).await;
-        self.live.touch([]);
+        self.live.touch_all();
         Ok(retried?)
     }
 
@@ -97,7 +99,9 @@ impl Platform {
         actor.require(Role::Admin)?;
         let points = set_aside::discard(&self.db, actor.tenant).await?;
         tracing::warn!(points, by = actor.name, "points that were set aside have been discarded");
-        self.live.touch([]);
+        let subject = format!("{points} points");
+        self.people.record_apart(actor, "setAside.discard", subject, Default::default()).await?;
+        self.live.touch_all();
         Ok(())
     }
 
@@ -126,6 +130,8 @@ impl Platform {
             },
             projections,
             set_aside: found.set_aside,
+            hours_to_roll_up: found.hours_to_roll_up,
+            rollup_fault: found.rollup_fault.clone(),
             broker_dropped: self.broker.bridge().and_then(|bridge| bridge.dropped()),
             accounts: tells_broker.then(|| AccountProgress {
                 waiting: found.accounts_waiting,
@@ -246,7 +252,7 @@ impl Platform {
                 }
                 None => tracing::info!("{what} works again"),
             }
-            self.live.touch([]);
+            self.live.touch_all();
         }
         fault.is_some()
     }
@@ -255,7 +261,9 @@ impl Platform {
         let (points, accounts) =
             (set_aside::count(&self.db).await?, account_changes::count(&self.db).await?);
         let database = self.db.version().await?;
+        let hours = unrolled::count_before(&self.db, self.ended_hours_ms()).await?;
         self.health.note(|found| {
+            found.hours_to_roll_up = hours.unsigned_abs();
             (found.database, found.set_aside, found.accounts_waiting) =
                 (Some(database), points, accounts.unsigned_abs())
         });

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use muster_model::limits;
-use muster_store::{commands, events, gateways, ledger, sign_in};
+use muster_store::{audit, bulk, commands, events, gateways, ledger, presence, sign_in};
 
 use crate::{Platform, Result};
 
@@ -42,6 +42,9 @@ impl Platform {
         let now_ms = self.clock.now_ms();
         events::prune(&self.db, self.retention_start_ms()).await?;
         commands::prune(&self.db, self.retention_start_ms()).await?;
+        presence::prune_changes(&self.db, self.retention_start_ms()).await?;
+        bulk::prune(&self.db, self.retention_start_ms()).await?;
+        audit::prune(&self.db, now_ms - limits::AUDIT_MS).await?;
         ledger::prune_details(&self.db, self.retention_start_ms()).await?;
         gateways::prune(&self.db, self.retention_start_ms(), now_ms).await?;
         ledger::prune_hashes(&self.db, now_ms - limits::DEDUPE_HORIZON_MS).await?;

@@ -1,9 +1,10 @@
 use muster_model::{
     TenantId,
+    filter::GroupId,
     people::{ApiKey, NewApiKey, Role},
 };
 
-use crate::{Db, Result, Tx};
+use crate::{Db, Result, Tx, sql::json};
 
 #[derive(sqlx::FromRow)]
 pub struct KeyRow {
@@ -12,6 +13,8 @@ pub struct KeyRow {
     pub name: String,
     #[sqlx(try_from = "String")]
     pub role: Role,
+    #[sqlx(json)]
+    pub group_ids: Option<Vec<GroupId>>,
     pub prefix: String,
     pub created_ms: i64,
 }
@@ -22,6 +25,7 @@ impl From<KeyRow> for ApiKey {
             id: row.id,
             name: row.name,
             role: row.role,
+            groups: row.group_ids,
             prefix: row.prefix,
             created_at: row.created_ms,
         }
@@ -37,14 +41,15 @@ pub async fn insert(
     now_ms: i64,
 ) -> Result<KeyRow> {
     sql!(
-        "INSERT INTO api_keys (tenant_id, name, role, prefix, key_hash, created_ms)
-         VALUES ($1, $2, $3, $4, $5, $6) RETURNING *",
+        "INSERT INTO api_keys (tenant_id, name, role, prefix, key_hash, created_ms, group_ids)
+         VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING *",
         tenant,
         &key.name,
         key.role.name(),
         prefix,
         hash,
-        now_ms
+        now_ms,
+        json(&key.groups)?
     )
     .one(tx)
     .await
@@ -65,6 +70,9 @@ pub async fn list(db: &Db, tenant: TenantId, after: i64, limit: usize) -> Result
     .await
 }
 
-pub async fn delete(db: &Db, tenant: TenantId, id: i64) -> Result<bool> {
-    Ok(sql!("DELETE FROM api_keys WHERE tenant_id = $1 AND id = $2", tenant, id).run(db).await? > 0)
+/// Returns its name.
+pub async fn delete(tx: &mut Tx, tenant: TenantId, id: i64) -> Result<Option<String>> {
+    sql!("DELETE FROM api_keys WHERE tenant_id = $1 AND id = $2 RETURNING name", tenant, id)
+        .text(tx)
+        .await
 }

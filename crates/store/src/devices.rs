@@ -31,12 +31,17 @@ impl DeviceRow {
     }
 }
 
-pub struct Selection<'a> {
-    pub tenant: TenantId,
-    pub product: Option<ProductId>,
-    pub search: &'a str,
-    /// The name and product of the last device on the page before.
-    pub after: (&'a str, ProductId),
+/// What a list is searched and ordered by.
+#[derive(sqlx::FromRow)]
+pub struct Listed {
+    pub id: DeviceId,
+    pub tenant_id: TenantId,
+    pub product_id: ProductId,
+    pub name: String,
+    #[sqlx(json)]
+    pub tags: Vec<String>,
+    pub search_text: String,
+    pub disabled: bool,
 }
 
 macro_rules! select_devices {
@@ -173,43 +178,26 @@ pub async fn by_address(
         .await
 }
 
-/// The first `limit` selected devices, by name, that `keep` accepts.
-pub async fn list(
-    db: &Db,
-    selection: Selection<'_>,
-    limit: usize,
-    keep: impl Fn(&DeviceRow) -> bool,
-) -> Result<Vec<DeviceRow>> {
-    let literal =
-        selection.search.to_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_");
-    let (mut found, mut after) = (Vec::new(), (selection.after.0.to_owned(), selection.after.1));
-    let mut step = limit;
-    loop {
-        let rows: Vec<DeviceRow> = sql!(
-            select_devices!(
-                "WHERE d.tenant_id = $1 AND (d.name, d.product_id) > ($2, $3)
-                   AND ($4 IS NULL OR d.product_id = $4) AND d.search_text LIKE $5 ESCAPE '!'
-                 ORDER BY d.name, d.product_id LIMIT $6"
-            ),
-            selection.tenant,
-            after.0,
-            after.1,
-            selection.product,
-            format!("%{literal}%"),
-            step
+/// In no order.
+pub async fn by_ids(db: &Db, ids: &[DeviceId]) -> Result<Vec<DeviceRow>> {
+    Sql::for_ids(db, select_devices!("WHERE d.id IN (VALUES {rows})"), ids).await
+}
+
+macro_rules! select_listed {
+    ($rest:literal) => {
+        concat!(
+            "SELECT id, tenant_id, product_id, name, tags, search_text, disabled FROM devices ",
+            $rest
         )
-        .all(db)
-        .await?;
-        let more = rows
-            .last()
-            .filter(|_| rows.len() == step)
-            .map(|last| (last.name.clone(), last.product_id));
-        found.extend(rows.into_iter().filter(&keep).take(limit - found.len()));
-        match more {
-            Some(last) if found.len() < limit => (after, step) = (last, step.max(1000)),
-            _ => return Ok(found),
-        }
-    }
+    };
+}
+
+pub async fn listed_by_ids(db: &Db, ids: &[DeviceId]) -> Result<Vec<Listed>> {
+    Sql::for_ids(db, select_listed!("WHERE id IN (VALUES {rows})"), ids).await
+}
+
+pub async fn listed_after(db: &Db, id: DeviceId, limit: usize) -> Result<Vec<Listed>> {
+    sql!(select_listed!("WHERE id > $1 ORDER BY id LIMIT $2"), id, limit).all(db).await
 }
 
 /// Of every tenant, by id.
@@ -217,8 +205,8 @@ pub async fn after_id(db: &Db, id: DeviceId, limit: usize) -> Result<Vec<DeviceR
     sql!(select_devices!("WHERE d.id > $1 ORDER BY d.id LIMIT $2"), id, limit).all(db).await
 }
 
-pub async fn count(db: &Db, tenant: TenantId) -> Result<i64> {
-    sql!("SELECT count(*) FROM devices WHERE tenant_id = $1", tenant).number(db).await
+pub async fn count(on: impl Into<On<'_>>, tenant: TenantId) -> Result<i64> {
+    sql!("SELECT count(*) FROM devices WHERE tenant_id = $1", tenant).number(on).await
 }
 
 pub async fn count_in_product(db: &Db, product: ProductId) -> Result<i64> {
@@ -271,6 +259,8 @@ pub async fn delete(tx: &mut Tx, id: DeviceId) -> Result<()> {
         "DELETE FROM events WHERE device_id = $1",
         "DELETE FROM commands WHERE device_id = $1",
         "DELETE FROM set_aside WHERE device_id = $1",
+        "DELETE FROM connection_changes WHERE device_id = $1",
+        "DELETE FROM unrolled_hours WHERE device_id = $1",
     ] {
         sql!(statement, id).run(&mut *tx).await?;
     }

@@ -6,7 +6,7 @@ use muster_model::{ContentHash, DeviceId, ack::Conflict, message::Loss, stream::
 use sqlx::types::Json;
 
 use crate::{
-    Db, Result, Tx,
+    Db, On, Result, Tx,
     sql::{Sql, delete_in_steps, json, write_rows},
 };
 
@@ -102,7 +102,7 @@ pub async fn add_hashes(tx: &mut Tx, runs: &[(&StreamKey, HashRun)], now_ms: i64
 
 /// The run that would hold `seq`. Past the dedupe horizon there is none, or it ends too early.
 pub async fn hashes_near(
-    tx: &mut Tx,
+    on: impl Into<On<'_>>,
     (device, generation): &StreamKey,
     seq: u64,
 ) -> Result<Option<HashRun>> {
@@ -113,7 +113,7 @@ pub async fn hashes_near(
         generation,
         seq
     );
-    Ok(statement.optional(tx).await?.map(HashRun::from_row))
+    Ok(statement.optional(on).await?.map(HashRun::from_row))
 }
 
 /// The run that would hold `seq`, and some that follow it.
@@ -188,4 +188,36 @@ pub async fn add_conflicts(
         rows.collect(),
     )
     .await
+}
+
+/// Those whose records have their times in the period, or that have none and were declared in it.
+pub async fn losses_in(
+    db: &Db,
+    device: DeviceId,
+    times: std::ops::Range<i64>,
+    limit: usize,
+) -> Result<Vec<muster_model::history::LostRecords>> {
+    let text = "SELECT last_seq - first_seq + 1, reason, first_ms, last_ms FROM stream_losses
+                WHERE device_id = $1 AND coalesce(last_ms, received_ms) >= $2 AND coalesce(first_ms, received_ms) < $3
+                ORDER BY last_seq - first_seq DESC LIMIT $4";
+    let rows = sql!(text, device, times.start, times.end, limit).all(db).await?.into_iter();
+    let loss = |(records, reason, first_ms, last_ms): (i64, _, Option<i64>, _)| {
+        let times = first_ms.zip(last_ms).map(<[i64; 2]>::from);
+        muster_model::history::LostRecords { records: records.unsigned_abs(), reason, times }
+    };
+    Ok(rows.map(loss).collect())
+}
+
+pub async fn committed(
+    db: &Db,
+    device: DeviceId,
+    generation: &str,
+) -> Result<muster_model::RangeSet> {
+    let state = sql!(
+        "SELECT state FROM streams WHERE device_id = $1 AND generation = $2",
+        device,
+        generation
+    );
+    let state: Option<(sqlx::types::Json<Stream>,)> = state.optional(db).await?;
+    Ok(state.map(|(state,)| state.0.committed).unwrap_or_default())
 }

@@ -11,14 +11,14 @@ pub struct ProductRow {
 }
 
 /// False if the key is, or ever was, taken.
-pub async fn insert(db: &Db, tenant: TenantId, model: &ThingModel) -> Result<bool> {
+pub async fn insert(on: impl Into<On<'_>>, tenant: TenantId, model: &ThingModel) -> Result<bool> {
     let statement = sql!(
         "INSERT INTO products (tenant_id, key, model) VALUES ($1, $2, $3) ON CONFLICT (key) DO NOTHING",
         tenant,
         &model.key,
         json(model)?
     );
-    Ok(statement.run(db).await? > 0)
+    Ok(statement.run(on).await? > 0)
 }
 
 pub async fn by_key(on: impl Into<On<'_>>, key: &str) -> Result<Option<ProductRow>> {
@@ -44,6 +44,11 @@ pub async fn list(
     .await
 }
 
+/// Of every tenant.
+pub async fn all(db: &Db) -> Result<Vec<ProductRow>> {
+    sql!("SELECT id, tenant_id, model FROM products WHERE NOT deleted").all(db).await
+}
+
 pub async fn count(db: &Db, tenant: TenantId) -> Result<i64> {
     sql!("SELECT count(*) FROM products WHERE tenant_id = $1 AND NOT deleted", tenant)
         .number(db)
@@ -55,11 +60,11 @@ pub async fn update(tx: &mut Tx, id: ProductId, model: &ThingModel) -> Result<()
 }
 
 /// False if the product still has devices.
-pub async fn delete(db: &Db, id: ProductId) -> Result<bool> {
+pub async fn delete(on: impl Into<On<'_>>, id: ProductId) -> Result<bool> {
     let statement = sql!(
         "UPDATE products SET deleted = TRUE
          WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM devices WHERE product_id = $1)",
         id
     );
-    Ok(statement.run(db).await? > 0)
+    Ok(statement.run(on).await? > 0)
 }

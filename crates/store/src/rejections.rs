@@ -1,6 +1,6 @@
 //! Refused input, kept whole under a quota.
 
-use muster_model::{DeviceId, TenantId, fleet::Rejection};
+use muster_model::{DeviceId, ProductId, TenantId, fleet::Rejection};
 
 use crate::{Db, Result, Tx, sql::write_rows};
 
@@ -42,6 +42,7 @@ impl From<Row> for Rejection {
             reason: row.reason,
             payload: String::from_utf8_lossy(&row.preview.unwrap_or_default()).into_owned(),
             payload_bytes: row.payload_bytes,
+            undeclared: Default::default(),
         }
     }
 }
@@ -126,6 +127,33 @@ pub(crate) async fn delete_through(tx: &mut Tx, device: DeviceId, id: i64) -> Re
         .run(tx)
         .await?;
     Ok(sizes.len())
+}
+
+/// False if it has gone already.
+pub async fn delete(tx: &mut Tx, id: i64) -> Result<bool> {
+    let size = sql!("DELETE FROM rejections WHERE id = $1 RETURNING bytes", id);
+    let Some(size) = size.numbers(&mut *tx).await?.pop() else { return Ok(false) };
+    sql!("UPDATE rejection_usage SET bytes = bytes - $1", size).run(tx).await.map(|_| true)
+}
+
+#[derive(sqlx::FromRow)]
+pub struct Kept {
+    pub id: i64,
+    pub device_id: DeviceId,
+    pub received_ms: i64,
+    pub partial: bool,
+}
+
+/// Oldest first: those of the product's devices, or of one of them.
+pub async fn kept(
+    db: &Db,
+    product: ProductId,
+    device: Option<DeviceId>,
+    channel: &str,
+) -> Result<Vec<Kept>> {
+    let text = "SELECT r.id, device_id, received_ms, partial FROM rejections r JOIN devices d ON d.id = device_id
+                WHERE product_id = $1 AND ($2 IS NULL OR device_id = $2) AND channel = $3 ORDER BY r.id";
+    sql!(text, product, device, channel).all(db).await
 }
 
 pub async fn of_device(

@@ -89,6 +89,7 @@ pub async fn prune(db: &Db, now_ms: i64) -> Result<()> {
     for statement in [
         "DELETE FROM sessions WHERE expires_ms <= $1",
         "DELETE FROM setup_links WHERE expires_ms <= $1",
+        "DELETE FROM invitations WHERE expires_ms <= $1",
         "DELETE FROM login_attempts WHERE ends_ms <= $1",
     ] {
         sql!(statement, now_ms).run(db).await?;

@@ -1,9 +1,10 @@
 use muster_model::{
     TenantId, UserId,
+    filter::GroupId,
     people::{Role, User},
 };
 
-use crate::{Db, On, Result, Tx};
+use crate::{Db, On, Result, Tx, sql::json};
 
 #[derive(sqlx::FromRow)]
 pub struct UserRow {
@@ -13,13 +14,21 @@ pub struct UserRow {
     pub password_hash: String,
     #[sqlx(try_from = "String")]
     pub role: Role,
+    #[sqlx(json)]
+    pub group_ids: Option<Vec<GroupId>>,
     pub epoch: i64,
     pub created_ms: i64,
 }
 
 impl From<UserRow> for User {
     fn from(row: UserRow) -> Self {
-        Self { id: row.id, username: row.username, role: row.role, created_at: row.created_ms }
+        Self {
+            id: row.id,
+            username: row.username,
+            role: row.role,
+            groups: row.group_ids,
+            created_at: row.created_ms,
+        }
     }
 }
 
@@ -74,8 +83,14 @@ pub async fn count_admins(on: impl Into<On<'_>>, tenant: TenantId) -> Result<i64
     .await
 }
 
-pub async fn set_role(tx: &mut Tx, id: UserId, role: Role) -> Result<()> {
-    sql!("UPDATE users SET role = $2 WHERE id = $1", id, role.name()).run(tx).await.map(drop)
+pub async fn set_access(
+    tx: &mut Tx,
+    id: UserId,
+    role: Role,
+    groups: &Option<Vec<GroupId>>,
+) -> Result<()> {
+    let text = "UPDATE users SET role = $2, group_ids = $3 WHERE id = $1";
+    sql!(text, id, role.name(), json(groups)?).run(tx).await.map(drop)
 }
 
 pub async fn set_password(tx: &mut Tx, id: UserId, password_hash: &str) -> Result<()> {
@@ -86,5 +101,6 @@ pub async fn set_password(tx: &mut Tx, id: UserId, password_hash: &str) -> Resul
 }
 
 pub async fn delete(tx: &mut Tx, id: UserId) -> Result<()> {
+    sql!("DELETE FROM favourites WHERE owner = $1", id).run(&mut *tx).await?;
     sql!("DELETE FROM users WHERE id = $1", id).run(tx).await.map(drop)
 }

@@ -1,14 +1,23 @@
-use axum::{Json, extract::Request, http::StatusCode, response::Response};
+use axum::{
+    Json,
+    extract::{Request, State},
+    http::{HeaderMap, StatusCode},
+    response::Response,
+};
 use muster_model::{
     Page, PageQuery,
-    fleet::{Device, DeviceFilter, DevicePatch, IssuedDevice, NewDevice, Overview},
+    fleet::{
+        Device, DeviceFilter, DevicePatch, IssuedDevice, NewDevice, Overview, Presences,
+        Replacement,
+    },
     import::Import,
 };
 
 use super::extract::{Addressed, Body, Caller, DevicePath, InPath, Params, ProductPath};
 use crate::http::{
-    Answer,
+    Answer, Context,
     files::{self, ImportQuery},
+    qr,
 };
 
 /// Create a device
@@ -37,7 +46,7 @@ pub async fn list_product_devices(
         .await
 }
 
-/// List all devices by name
+/// List all devices, by name unless sorted otherwise
 #[utoipa::path(get, path = "/devices", tag = "devices", params(DeviceFilter, PageQuery), responses((status = 200, body = Page<Device>)))]
 pub async fn list_devices(
     Caller(platform, actor): Caller,
@@ -117,4 +126,38 @@ pub async fn rotate_credentials(
 #[utoipa::path(get, path = "/overview", tag = "devices", responses((status = 200, body = Overview)))]
 pub async fn read_overview(Caller(platform, actor): Caller) -> Answer<Json<Overview>> {
     Ok(Json(platform.overview(&actor).await?))
+}
+
+/// Count a filter's devices by presence
+#[utoipa::path(get, path = "/presence", tag = "devices", params(DeviceFilter), responses((status = 200, body = Presences)))]
+pub async fn count_devices(
+    Caller(platform, actor): Caller,
+    Params(filter): Params<DeviceFilter>,
+) -> Answer<Json<Presences>> {
+    Ok(Json(platform.presences(&actor, &filter).await?))
+}
+
+/// Replace a device's hardware
+///
+/// It keeps its name, history and desired state. It gets new credentials, and an event that marks the change.
+#[utoipa::path(post, path = "/products/{productKey}/devices/{deviceName}/replacement", tag = "devices", params(DevicePath),
+    request_body = Replacement, responses((status = 200, body = IssuedDevice)))]
+pub async fn replace_hardware(
+    Caller(platform, actor): Caller,
+    Addressed(device): Addressed,
+    Body(replacement): Body<Replacement>,
+) -> Answer<Json<IssuedDevice>> {
+    Ok(Json(platform.replace_hardware(&actor, &device, replacement).await?))
+}
+
+/// Draw a QR code that opens the device's page
+#[utoipa::path(get, path = "/products/{productKey}/devices/{deviceName}/qr.svg", tag = "devices", params(DevicePath),
+    responses((status = 200, content_type = "image/svg+xml")))]
+pub async fn read_qr_code(
+    State(context): State<Context>,
+    Caller(platform, actor): Caller,
+    Addressed(device): Addressed,
+    request: HeaderMap,
+) -> Answer<Response> {
+    qr::image(&context.site, &request, &platform.device(&actor, &device).await?)
 }

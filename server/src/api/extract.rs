@@ -57,10 +57,15 @@ impl FromRequestParts<Context> for Caller {
         };
         let Authorization(key) =
             request.headers.typed_get::<Authorization<Bearer>>().ok_or_else(missing)?;
-        Ok(Self(
-            context.platform.clone(),
-            context.platform.people.actor_for_key(key.token()).await?,
-        ))
+        let people = &context.platform.people;
+        let mut actor = people.actor_for_key(key.token()).await?;
+        if let Some(tenant) = request.headers.get("muster-tenant") {
+            let tenant = tenant.to_str().ok().and_then(|id| id.parse().ok());
+            let tenant =
+                tenant.ok_or_else(|| Problem::invalid("Muster-Tenant must be a tenant's id"))?;
+            actor = people.enter(actor, tenant).await?;
+        }
+        Ok(Self(context.platform.clone(), actor))
     }
 }
 

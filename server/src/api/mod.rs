@@ -1,14 +1,18 @@
 //! The REST API. Each handler is a thin caller of one use case, and describes itself to OpenAPI.
 
+mod bulk;
 mod commands;
+mod dashboards;
 mod devices;
 mod extract;
+mod groups;
 mod people;
 mod products;
 mod reconciliation;
 mod records;
 mod reports;
 mod system;
+mod tenants;
 
 use axum::{
     Json, Router,
@@ -44,19 +48,50 @@ pub fn router() -> Router<Context> {
             products::replace_product,
             products::delete_product
         ))
+        .routes(routes!(products::put_property))
+        .routes(routes!(products::list_templates))
+        .routes(routes!(products::import_model))
+        .routes(routes!(products::reprocess_product))
         .routes(routes!(devices::create_device, devices::list_product_devices))
         .routes(routes!(devices::list_devices))
         .routes(routes!(devices::import_devices))
         .routes(routes!(devices::export_devices))
         .routes(routes!(devices::read_device, devices::update_device, devices::delete_device))
         .routes(routes!(devices::rotate_credentials))
+        .routes(routes!(devices::replace_hardware))
+        .routes(routes!(devices::read_qr_code))
+        .routes(routes!(devices::count_devices))
         .routes(routes!(devices::read_overview))
+        .routes(routes!(groups::create_group, groups::list_groups))
+        .routes(routes!(groups::rename_group, groups::delete_group))
+        .routes(routes!(groups::list_device_groups))
+        .routes(routes!(groups::join_group, groups::leave_group))
+        .routes(routes!(groups::add_favourite, groups::remove_favourite))
+        .routes(routes!(groups::save_view, groups::list_views))
+        .routes(routes!(groups::delete_view))
+        .routes(routes!(bulk::start_bulk, bulk::list_bulk))
+        .routes(routes!(bulk::preview_bulk))
+        .routes(routes!(bulk::read_bulk))
+        .routes(routes!(bulk::list_bulk_results))
+        .routes(routes!(dashboards::create_dashboard, dashboards::list_dashboards))
+        .routes(routes!(
+            dashboards::read_dashboard,
+            dashboards::replace_dashboard,
+            dashboards::delete_dashboard
+        ))
+        .routes(routes!(dashboards::read_dashboard_data))
+        .routes(routes!(dashboards::share_dashboard, dashboards::list_links))
+        .routes(routes!(dashboards::revoke_link))
+        .routes(routes!(dashboards::read_shared))
         .routes(routes!(commands::read_shadow, commands::patch_shadow))
         .routes(routes!(commands::call_method, commands::list_commands))
         .routes(routes!(commands::read_command))
         .routes(routes!(reports::report))
         .routes(routes!(records::read_history))
         .routes(routes!(records::export_history))
+        .routes(routes!(records::read_chart))
+        .routes(routes!(records::read_connections))
+        .routes(routes!(records::reprocess_device))
         .routes(routes!(records::list_events))
         .routes(routes!(records::list_rejections))
         .routes(routes!(records::read_rejected_payload))
@@ -70,6 +105,11 @@ pub fn router() -> Router<Context> {
         .routes(routes!(people::update_user, people::delete_user))
         .routes(routes!(people::create_key, people::list_keys))
         .routes(routes!(people::delete_key))
+        .routes(routes!(people::invite, people::list_invitations))
+        .routes(routes!(people::revoke_invitation))
+        .routes(routes!(tenants::create_tenant, tenants::list_tenants))
+        .routes(routes!(tenants::replace_tenant, tenants::delete_tenant))
+        .routes(routes!(tenants::list_audit))
         .routes(routes!(system::read_system))
         .routes(routes!(system::list_set_aside, system::discard_set_aside))
         .routes(routes!(system::retry_set_aside))

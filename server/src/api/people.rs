@@ -1,7 +1,9 @@
 use axum::{Json, http::StatusCode};
 use muster_model::{
     Page, PageQuery,
-    people::{ApiKey, IssuedApiKey, NewApiKey, NewUser, User, UserPatch},
+    people::{
+        ApiKey, Invitation, IssuedApiKey, NewApiKey, NewInvitation, NewUser, User, UserPatch,
+    },
 };
 
 use super::extract::{Body, Caller, Id, InPath, Params};
@@ -25,7 +27,7 @@ pub async fn list_users(
     Ok(Json(platform.people.users(&actor, &page).await?))
 }
 
-/// Change a user's role or password
+/// Change a user's role, groups or password
 #[utoipa::path(patch, path = "/users/{id}", tag = "access", params(("id" = i64, Path)),
     request_body = UserPatch, responses((status = 200, body = User)))]
 pub async fn update_user(
@@ -73,5 +75,35 @@ pub async fn delete_key(
     InPath(Id { id }): InPath<Id<i64>>,
 ) -> Answer<StatusCode> {
     platform.people.delete_key(&actor, id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Make a link with which one person creates their account
+///
+/// Its token is shown only in this answer.
+#[utoipa::path(post, path = "/invitations", tag = "access", request_body = NewInvitation, responses((status = 201, body = Invitation)))]
+pub async fn invite(
+    Caller(platform, actor): Caller,
+    Body(new): Body<NewInvitation>,
+) -> Answer<(StatusCode, Json<Invitation>)> {
+    Ok((StatusCode::CREATED, Json(platform.people.invite(&actor, new).await?)))
+}
+
+/// List the invitations that can still be used
+#[utoipa::path(get, path = "/invitations", tag = "access", params(PageQuery), responses((status = 200, body = Page<Invitation>)))]
+pub async fn list_invitations(
+    Caller(platform, actor): Caller,
+    Params(page): Params<PageQuery>,
+) -> Answer<Json<Page<Invitation>>> {
+    Ok(Json(platform.people.invitations(&actor, &page).await?))
+}
+
+/// Revoke an invitation
+#[utoipa::path(delete, path = "/invitations/{id}", tag = "access", params(("id" = i64, Path)), responses((status = 204)))]
+pub async fn revoke_invitation(
+    Caller(platform, actor): Caller,
+    InPath(Id { id }): InPath<Id<i64>>,
+) -> Answer<StatusCode> {
+    platform.people.revoke_invitation(&actor, id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,8 +1,8 @@
 use axum::{Json, response::Response};
 use muster_model::{
     Page, PageQuery,
-    fleet::{Event, Rejection},
-    history::{ExportQuery, HistoryPage, HistoryQuery},
+    fleet::{ConnectionHistory, Event, Rejection, Reprocessed},
+    history::{ChartQuery, ExportQuery, HistoryPage, HistoryQuery, Series, TimeQuery},
     stream::StreamAccount,
 };
 
@@ -76,4 +76,39 @@ pub async fn list_streams(
     Params(page): Params<PageQuery>,
 ) -> Answer<Json<Page<StreamAccount>>> {
     Ok(Json(platform.streams(&actor, &device, &page).await?))
+}
+
+/// Read one property at a resolution that suits the period, with each window's extremes
+#[utoipa::path(get, path = "/products/{productKey}/devices/{deviceName}/chart", tag = "records", params(DevicePath, ChartQuery, TimeQuery),
+    responses((status = 200, body = Series)))]
+pub async fn read_chart(
+    Caller(platform, actor): Caller,
+    Addressed(device): Addressed,
+    Params(query): Params<ChartQuery>,
+    Params(period): Params<TimeQuery>,
+) -> Answer<Json<Series>> {
+    let times = period.times(platform.clock.now_ms() + 1)?;
+    Ok(Json(platform.series(&actor, &device, &query, times).await?))
+}
+
+/// Read when a device came and went, with its uptime and disconnects
+#[utoipa::path(get, path = "/products/{productKey}/devices/{deviceName}/connections", tag = "records", params(DevicePath, TimeQuery, PageQuery),
+    responses((status = 200, body = ConnectionHistory)))]
+pub async fn read_connections(
+    Caller(platform, actor): Caller,
+    Addressed(device): Addressed,
+    Params(period): Params<TimeQuery>,
+    Params(page): Params<PageQuery>,
+) -> Answer<Json<ConnectionHistory>> {
+    Ok(Json(platform.connection_history(&actor, &device, &period, &page).await?))
+}
+
+/// Process a device's kept refusals again, at their original times
+#[utoipa::path(post, path = "/products/{productKey}/devices/{deviceName}/reprocess", tag = "records", params(DevicePath),
+    responses((status = 200, body = Reprocessed)))]
+pub async fn reprocess_device(
+    Caller(platform, actor): Caller,
+    Addressed(device): Addressed,
+) -> Answer<Json<Reprocessed>> {
+    Ok(Json(platform.reprocess(&actor, device.product_key(), Some(device.name())).await?))
 }

@@ -60,6 +60,11 @@ pub async fn start(
         tokio::spawn(stopping.clone().run_until_cancelled_owned(running));
     }
     start_gateway(platform, &actor, broker, stopping).await?;
+    if platform.dashboards(&actor).await?.is_empty() {
+        for dashboard in serde_json::from_str::<Vec<_>>(include_str!("dashboards.json"))? {
+            platform.create_dashboard(&actor, dashboard).await?;
+        }
+    }
     let password = match platform.people.reset_password(&actor, USERNAME).await {
         Err(problem) if problem.kind == ProblemKind::NotFound => {
             let password = Alphanumeric.sample_string(&mut rand::rng(), 20);
@@ -71,6 +76,7 @@ pub async fn start(
                         username: USERNAME.into(),
                         password: password.clone(),
                         role: Role::Admin,
+                        groups: None,
                     },
                 )
                 .await?;

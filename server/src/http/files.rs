@@ -1,4 +1,4 @@
-//! CSV going in and out, and the web app's routes for it, which are no server functions.
+//! Files going in and out, and the web app's routes for them, which are no server functions.
 
 use axum::{
     Extension, Json,
@@ -35,8 +35,18 @@ pub struct Product {
 }
 
 #[derive(Deserialize)]
-pub struct Device {
-    device: DeviceAddress,
+pub struct OneDevice {
+    pub device: DeviceAddress,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct ModelQuery {
+    /// In place of any key in the file. If that product exists, its model is replaced.
+    pub key: Option<String>,
+    /// Refuse to replace a product.
+    #[serde(default)]
+    pub new: bool,
 }
 
 /// `name` must hold nothing that a header would need quoted.
@@ -81,6 +91,35 @@ pub async fn import(
     ))
 }
 
+/// Answers with the page to go on to.
+pub async fn import_model(
+    Extension(visit): Extension<Visit>,
+    Params(ModelQuery { key, new }): Params<ModelQuery>,
+    request: Request,
+) -> Answer<Json<String>> {
+    let (actor, key) =
+        (visit.signed_in()?, key.as_deref().map(str::trim).filter(|key| !key.is_empty()));
+    let file = uploaded(request, "the file", limits::MESSAGE_BYTES).await?;
+    Ok(Json(format!(
+        "/products/{}/model",
+        visit.platform.import_model(actor, key, new, &file).await?.key
+    )))
+}
+
+pub async fn model(
+    Extension(visit): Extension<Visit>,
+    Params(Product { product }): Params<Product>,
+) -> Answer<impl IntoResponse> {
+    let model = visit.platform.product(visit.signed_in()?, &product).await?;
+    let text = serde_json::to_string_pretty(&model)
+        .map_err(|cause| Problem::unavailable(cause.to_string()))?;
+    Ok((
+        attachment(&format!("{}.json", model.key)),
+        [(header::CONTENT_TYPE, "application/json")],
+        text,
+    ))
+}
+
 pub async fn devices(
     Extension(visit): Extension<Visit>,
     Params(filter): Params<DeviceFilter>,
@@ -91,7 +130,7 @@ pub async fn devices(
 
 pub async fn history(
     Extension(visit): Extension<Visit>,
-    Params(Device { device }): Params<Device>,
+    Params(OneDevice { device }): Params<OneDevice>,
     Params(query): Params<ExportQuery>,
 ) -> Answer<Response> {
     Ok(streamed(

@@ -7,6 +7,7 @@ mod guards;
 mod health;
 mod live;
 mod problem;
+pub mod qr;
 pub mod reports;
 
 use std::sync::Arc;
@@ -49,6 +50,9 @@ pub fn router(context: Context, is_https: bool) -> Router {
         .fold(Router::new(), |router, path| router.route(path, post(app::server_function)))
         .route("/ui/live", get(live::signals))
         .route("/ui/import", post(files::import))
+        .route("/ui/import-model", post(files::import_model))
+        .route("/ui/model.json", get(files::model))
+        .route("/ui/qr.svg", get(qr::of_device))
         .route("/ui/devices.csv", get(files::devices))
         .route("/ui/history.csv", get(files::history))
         .route("/ui/report-file", get(reports::download))
@@ -60,7 +64,8 @@ pub fn router(context: Context, is_https: bool) -> Router {
         .route("/{*page}", get(app::page))
         .layer(middleware::from_fn_with_state(context.clone(), guards::begin_visit))
         .layer(sessions);
-    Router::new()
+    (assets::AT_ROOT.iter())
+        .fold(Router::new(), |router, path| router.route(path, get(assets::serve_at_root)))
         .route("/healthz", get(health::alive))
         .route("/readyz", get(health::ready))
         .route("/metrics", get(health::metrics))

@@ -4,6 +4,7 @@
 
 mod commands;
 mod connections;
+mod console;
 mod durability;
 mod field_cases;
 mod files;

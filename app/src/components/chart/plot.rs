@@ -2,12 +2,12 @@ use std::ops::Range;
 
 use muster_model::{
     Problem,
-    history::Spread,
+    history::{Series, Spread},
     thing::{Property, PropertyType},
 };
 use plotters::prelude::*;
 
-use super::Chart;
+use super::{Chart, bands::losses};
 use crate::format;
 
 const SIZE: (u32, u32) = (2_400, 600);
@@ -21,50 +21,74 @@ struct Scale {
     labels: Vec<String>,
 }
 
+/// The names of a bool's or an enum's values, by the numbers that stand for them.
+pub fn states_of(property: &Property) -> Vec<String> {
+    match property.kind {
+        PropertyType::Bool => {
+            [false, true].map(|state| format::reading(&state.into(), property)).into()
+        }
+        _ => property.values.clone(),
+    }
+}
+
+fn runs_of(series: &Series) -> Vec<&[Spread]> {
+    series.points.chunk_by(|a, b| b.time_ms - a.time_ms <= series.silence_ms).collect()
+}
+
+fn extremes<'a>(points: impl Iterator<Item = &'a Spread>) -> Option<(f64, f64)> {
+    points.map(|point| (point.min, point.max)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+}
+
+const NO_READINGS: &str = "No readings in this range";
+
 impl Chart {
-    /// `silence_ms` without a reading, if that is also unusual for these readings, breaks the line.
     pub fn of_property(
         title: String,
         property: &Property,
-        spreads: &[Spread],
+        series: &Series,
         times: Range<i64>,
-        silence_ms: i64,
     ) -> Result<Self, Problem> {
-        let (least, most) = spreads.iter().fold((f64::MAX, f64::MIN), |(least, most), spread| {
-            (least.min(spread.min), most.max(spread.max))
-        });
-        let states = match property.kind {
-            PropertyType::Bool => {
-                [false, true].map(|state| format::reading(&state.into(), property)).into()
-            }
-            _ => property.values.clone(),
-        };
+        let (states, extremes) = (states_of(property), extremes(series.points.iter()));
         let unit = property.unit.as_ref().map(|unit| format!(" {unit}")).unwrap_or_default();
-        let summary = match spreads {
-            [] => "No readings in this range".into(),
-            _ if !states.is_empty() => String::new(),
-            _ if least == most => format!("{}{unit}", format::number(least)),
-            _ => format!("{} to {}{unit}", format::number(least), format::number(most)),
-        };
-        let mut gaps: Vec<i64> =
-            spreads.windows(2).map(|pair| pair[1].time_ms - pair[0].time_ms).collect();
-        gaps.sort_unstable();
-        let longest_gap_ms =
-            gaps.get(gaps.len() / 2).map_or(0, |usual_ms| 4 * usual_ms).max(silence_ms);
-        let runs: Vec<&[Spread]> =
-            spreads.chunk_by(|a, b| b.time_ms - a.time_ms <= longest_gap_ms).collect();
-        let (scale, is_stepped) = match states {
-            _ if spreads.is_empty() => {
-                (Scale { values: 0.0..1.0, labels: vec![String::new(); 2] }, false)
+        let is_stepped = !states.is_empty();
+        let summary = match extremes {
+            None => NO_READINGS.into(),
+            _ if is_stepped => String::new(),
+            Some((least, most)) if least == most => format!("{}{unit}", format::number(least)),
+            Some((least, most)) => {
+                format!("{} to {}{unit}", format::number(least), format::number(most))
             }
-            states if states.is_empty() => (Scale::around(least, most), false),
+        };
+        let scale = match (extremes, &states[..]) {
+            (None, _) | (_, []) => Scale::enclosing(extremes),
             // A switch is drawn with "on" at the top, in whichever order the model lists it.
-            states if matches!(&states[..], [on, _] if ["on", "open"].contains(&on.to_lowercase().as_str())) => {
-                (Scale::of_states(states).flipped(), true)
+            (_, [on, _]) if ["on", "open"].contains(&on.to_lowercase().as_str()) => {
+                Scale::of_states(states).flipped()
             }
-            states => (Scale::of_states(states), true),
+            _ => Scale::of_states(states),
         };
-        Self::drawn(title, summary, scale, &runs, times, is_stepped)
+        let shading = losses(&[series], &times);
+        let chart = Self::drawn(title, summary, scale, &[(0, runs_of(series))], times, is_stepped)?;
+        Ok(Self { svg: shading + &chart.svg, ..chart })
+    }
+
+    /// Several on one scale, each with the number of its colour and its name.
+    pub fn of_numbers(
+        title: String,
+        lines: &[(usize, &str, &Series)],
+        times: Range<i64>,
+    ) -> Result<Self, Problem> {
+        let extremes = extremes(lines.iter().flat_map(|(.., series)| &series.points));
+        let summary = if extremes.is_none() { NO_READINGS } else { "" }.into();
+        let layers =
+            Vec::from_iter(lines.iter().map(|(colour, _, series)| (*colour, runs_of(series))));
+        let shading = losses(&Vec::from_iter(lines.iter().map(|(.., series)| *series)), &times);
+        let chart = Self::drawn(title, summary, Scale::enclosing(extremes), &layers, times, false)?;
+        let legend = lines
+            .iter()
+            .map(|(colour, name, _)| (format!("s{colour}"), name.to_string()))
+            .collect();
+        Ok(Self { svg: shading + &chart.svg, legend, ..chart })
     }
 
     /// One count for each of the equal parts of `times`.
@@ -107,23 +131,38 @@ impl Chart {
         };
         let spreads: Vec<Spread> = points.iter().map(spread).collect();
         let most = points.iter().map(|(_, count)| *count).max().unwrap_or(0).max(4);
-        Self::drawn(title, summary, Scale::around(0.0, most as f64), &[&spreads], times, false)
+        Self::drawn(
+            title,
+            summary,
+            Scale::around(0.0, most as f64),
+            &[(0, vec![&spreads])],
+            times,
+            false,
+        )
     }
 
     fn drawn(
         title: String,
         summary: String,
         scale: Scale,
-        runs: &[&[Spread]],
+        layers: &[(usize, Vec<&[Spread]>)],
         times: Range<i64>,
         is_stepped: bool,
     ) -> Result<Self, Problem> {
         let mut svg = String::new();
-        draw(&mut svg, &scale, runs, &times, is_stepped).map_err(|cause| {
-            Problem::unavailable(format!("the chart could not be drawn: {cause}"))
-        })?;
-        let svg = svg.replacen("<svg ", "<svg preserveAspectRatio=\"none\" ", 1);
+        for (place, (colour, runs)) in layers.iter().enumerate() {
+            let mut layer = String::new();
+            draw(&mut layer, &scale, runs, &times, is_stepped, place == 0).map_err(|cause| {
+                Problem::unavailable(format!("the chart could not be drawn: {cause}"))
+            })?;
+            svg += &layer.replacen(
+                "<svg ",
+                &format!("<svg class=\"s{colour}\" preserveAspectRatio=\"none\" "),
+                1,
+            );
+        }
         Ok(Self {
+            legend: Vec::new(),
             title,
             summary,
             svg,
@@ -135,6 +174,11 @@ impl Chart {
 }
 
 impl Scale {
+    fn enclosing(extremes: Option<(f64, f64)>) -> Self {
+        let blank = || Self { values: 0.0..1.0, labels: vec![String::new(); 2] };
+        extremes.map_or_else(blank, |(least, most)| Self::around(least, most))
+    }
+
     /// Round levels that enclose both numbers.
     fn around(least: f64, most: f64) -> Self {
         // Past this the levels themselves would overflow.
@@ -180,6 +224,7 @@ fn draw(
     runs: &[&[Spread]],
     times: &Range<i64>,
     is_stepped: bool,
+    has_grid: bool,
 ) -> Result<(), DrawingAreaErrorKind<std::io::Error>> {
     let area = SVGBackend::with_string(svg, SIZE).into_drawing_area();
     let mut chart = ChartBuilder::on(&area).build_cartesian_2d(times.clone(), 0.0..1.0)?;
@@ -188,7 +233,7 @@ fn draw(
     };
     let levels =
         (0..scale.labels.len()).map(|level| level as f64 / (scale.labels.len() - 1) as f64);
-    chart.draw_series(levels.map(|level| {
+    chart.draw_series(levels.filter(|_| has_grid).map(|level| {
         PathElement::new([(times.start, level), (times.end, level)], BLACK.stroke_width(1))
     }))?;
     for (place, run) in runs.iter().enumerate() {

@@ -8,22 +8,27 @@ use muster_model::{
     Json,
     command::CommandStatus,
     fleet::Device,
-    people::Role,
     thing::{Property, PropertyType},
 };
 pub use state::Control;
 use state::{SetDesired, WithdrawDesired};
 
-use super::{options, outcome, submit};
-use crate::{format, live::part, viewer::has_role};
+use super::{Post, PostForm, options, outcome, submit, submit_on_change};
+use crate::{format, live::part, viewer};
 
 #[component]
-pub fn Controls(device: Memo<Device>, controls: Memo<Vec<Control>>) -> impl IntoView {
+pub fn Controls(
+    device: Memo<Device>,
+    controls: Memo<Vec<Control>>,
+    /// For numbers that have a range.
+    #[prop(optional)]
+    sliders: bool,
+) -> impl IntoView {
     let one = move |first: Control| {
         let control = part(controls, move |all| {
             all.iter().find(|control| control.name == first.name).unwrap_or(&first).clone()
         });
-        view! { <ControlRow device control /> }
+        view! { <ControlRow device control sliders /> }
     };
     let key = move |control: &Control| {
         (
@@ -36,9 +41,8 @@ pub fn Controls(device: Memo<Device>, controls: Memo<Vec<Control>>) -> impl Into
 }
 
 #[component]
-fn ControlRow(device: Memo<Device>, control: Memo<Control>) -> impl IntoView {
-    let (set, withdraw) =
-        (ServerAction::<SetDesired>::new(), ServerAction::<WithdrawDesired>::new());
+fn ControlRow(device: Memo<Device>, control: Memo<Control>, sliders: bool) -> impl IntoView {
+    let (set, withdraw) = (Post::<SetDesired>::new(), Post::<WithdrawDesired>::new());
     let Control { name, property, .. } = control.get_untracked();
     let label = format::property_label(&name, &property);
     let (login, name) =
@@ -49,15 +53,16 @@ fn ControlRow(device: Memo<Device>, control: Memo<Control>) -> impl IntoView {
             <input type="hidden" name="property" value=name.get_value() />
         }
     };
-    let may_command = has_role(Role::Operator);
+    let may_command = viewer::may_command();
     let is_locked = move || !may_command || device.with(|device| device.disabled);
     let is_pending = part(control, |control| control.pending.is_some());
-    let input = match switch_positions(&property) {
-        Some(positions) => switch(label.clone(), positions, control, set),
-        None => entry(label.clone(), property, control, set),
+    let input = match (property.switch_positions(), property.min.zip(property.max)) {
+        (Some(positions), _) => switch(label.clone(), positions, control, set),
+        (None, Some(range)) if sliders => slider(label.clone(), range, control, set),
+        _ => entry(label.clone(), property, control, set),
     };
     let cancel = move || {
-        (is_pending.get() && may_command).then(|| view! { <ActionForm action=withdraw>{target()}{submit(withdraw, "link", "Cancel")}</ActionForm> })
+        (is_pending.get() && may_command).then(|| view! { <PostForm action=withdraw>{target()}{submit(withdraw, "link", "Cancel")}</PostForm> })
     };
     view! {
         <div class="control" class:pending=is_pending role="group" aria-label=label.clone()>
@@ -66,9 +71,9 @@ fn ControlRow(device: Memo<Device>, control: Memo<Control>) -> impl IntoView {
                 <span class="state" role="status">{move || control.with(|control| device.with(|device| describe(control, device)))}</span>
                 {cancel}
             </div>
-            <ActionForm action=set>
+            <PostForm action=set>
                 <fieldset disabled=is_locked>{target()}{input}</fieldset>
-            </ActionForm>
+            </PostForm>
             {outcome(set, "")}
             {outcome(withdraw, "")}
         </div>
@@ -76,34 +81,46 @@ fn ControlRow(device: Memo<Device>, control: Memo<Control>) -> impl IntoView {
     .into_any()
 }
 
-/// The values for off and on, if the property is a switch.
-fn switch_positions(property: &Property) -> Option<[Json; 2]> {
-    let named = |word: &str| {
-        property
-            .values
-            .iter()
-            .find(|value| value.eq_ignore_ascii_case(word))
-            .map(|value| Json::from(value.as_str()))
+/// Letting go sends the value. Afterwards the slider shows what the server has, so also if that failed.
+fn slider(
+    label: String,
+    (min, max): (f64, f64),
+    control: Memo<Control>,
+    set: Post<SetDesired>,
+) -> AnyView {
+    let moved = RwSignal::new(None::<String>);
+    let shown = part(control, |control| control.shown().map(format::value).unwrap_or_default());
+    Effect::new(move || shown.with(|_| moved.set(None)));
+    Effect::new(move || {
+        set.answer.with(|answer| {
+            answer.iter().filter(|answer| answer.is_err()).for_each(|_| moved.set(None))
+        })
+    });
+    let value = move || moved.get().unwrap_or_else(|| shown.get());
+    let step = match control.with_untracked(|control| control.property.kind) {
+        PropertyType::Int => 1.0,
+        _ => 10_f64.powf(((max - min) / 20.0).log10().floor()) / 2.0,
     };
-    match (property.kind, property.values.len()) {
-        (PropertyType::Bool, _) => Some([false.into(), true.into()]),
-        (PropertyType::Enum, 2) => [["off", "on"], ["closed", "open"]]
-            .into_iter()
-            .find_map(|[off, on]| Some([named(off)?, named(on)?])),
-        _ => None,
+    let [min, max, step] = [min, max, step].map(format::number);
+    view! {
+        <input type="range" name="value" min=min max=max step=step aria-label=label value=shown prop:value=value
+            on:input=move |event| moved.set(Some(event_target_value(&event))) on:change=submit_on_change />
+        <output aria-hidden="true">{value}</output>
+        <noscript><button type="submit">"Set"</button></noscript>
     }
+    .into_any()
 }
 
 fn switch(
     label: String,
     [off, on]: [Json; 2],
     control: Memo<Control>,
-    set: ServerAction<SetDesired>,
+    set: Post<SetDesired>,
 ) -> AnyView {
     let [off_text, on_text] = [&off, &on].map(format::value);
     let is_on = part(control, move |control| control.shown() == Some(&on));
     let is_busy = move || {
-        (set.pending().get() || control.with(|control| control.pending.is_some())).to_string()
+        (set.pending.get() || control.with(|control| control.pending.is_some())).to_string()
     };
     view! {
         <input type="hidden" name="value" value=move || if is_on.get() { off_text.clone() } else { on_text.clone() } />
@@ -116,7 +133,7 @@ fn entry(
     label: String,
     property: Property,
     control: Memo<Control>,
-    set: ServerAction<SetDesired>,
+    set: Post<SetDesired>,
 ) -> AnyView {
     let shown = part(control, |control| match control.shown() {
         None => String::new(),

@@ -4,9 +4,11 @@ use muster_model::{
     people::{ApiKey, Role},
 };
 
-use super::role_options;
+use super::{limit_fields, reach, role_options};
 use crate::{
-    components::{Ago, Confirm, Copyable, Empty, Field, Pager, Table, outcome, submit},
+    components::{
+        Ago, Confirm, Copyable, Empty, Field, Pager, Post, PostForm, Table, outcome, submit,
+    },
     error::AppError,
     live::{self, loaded, part},
 };
@@ -18,11 +20,19 @@ async fn list_keys(#[server(default)] cursor: String) -> Result<Page<ApiKey>, Ap
 }
 
 #[server(prefix = "/ui", endpoint = "create-key")]
-async fn create_key(name: String, role: Role) -> Result<String, AppError> {
+async fn create_key(
+    name: String,
+    role: Role,
+    #[server(default)] limited: bool,
+    #[server(default)] groups: Vec<i64>,
+) -> Result<String, AppError> {
     let (platform, actor) = crate::server::signed_in()?;
     let key = platform
         .people
-        .create_key(&actor, muster_model::people::NewApiKey { name, role })
+        .create_key(
+            &actor,
+            muster_model::people::NewApiKey { name, role, groups: limited.then_some(groups) },
+        )
         .await?
         .key;
     crate::server::show_once("New API key", "/access?tab=keys".into(), || new_key(key.clone()));
@@ -45,7 +55,7 @@ fn new_key(key: String) -> impl IntoView {
 pub fn tab() -> AnyView {
     let cursor = live::query("cursor");
     let body = |page: Memo<Page<ApiKey>>| {
-        let (create, revoke) = (ServerAction::<CreateKey>::new(), ServerAction::<RevokeKey>::new());
+        let (create, revoke) = (Post::<CreateKey>::new(), Post::<RevokeKey>::new());
         let rows = move || {
             match page.get().items {
             keys if keys.is_empty() => view! { <Empty title="No API keys">"Make one below for each script or system that uses the API."</Empty> }.into_any(),
@@ -56,39 +66,40 @@ pub fn tab() -> AnyView {
             <div class="card flush">{rows}</div>
             {outcome(revoke, "")}
             <Pager next=part(page, |page| page.next.clone()) />
-            <ActionForm action=create attr:class="card stack narrow">
+            <PostForm action=create class="card stack narrow">
                 <h2>"Make a key"</h2>
                 <Field label="Name" hint="What will use it."><input name="name" required autocomplete="off" /></Field>
                 <Field label="Role"><select name="role">{role_options(Role::Viewer)}</select></Field>
+                {limit_fields(None)}
                 {outcome(create, "")}
                 <div class="actions">
                     {submit(create, "primary", "Make key")}
                     <a href="/api/v1/openapi.json" rel="external">"The API's description"</a>
                 </div>
-                {move || create.value().get().and_then(Result::ok).map(new_key)}
-            </ActionForm>
+                {move || create.output().map(new_key)}
+            </PostForm>
         }
     };
     loaded(move || cursor.get(), list_keys, body)
 }
 
 fn row(
-    ApiKey { id, name, role, prefix, created_at }: ApiKey,
-    revoke: ServerAction<RevokeKey>,
+    ApiKey { id, name, role, groups, prefix, created_at }: ApiKey,
+    revoke: Post<RevokeKey>,
 ) -> AnyView {
     let question = format!("Revoke the key {name}?");
     view! {
         <tr>
             <td class="wide"><strong>{name}</strong></td>
             <td class="short"><code>{prefix} "…"</code></td>
-            <td class="short">{role.name()}</td>
+            <td class="short">{reach(role, &groups)}</td>
             <td class="short muted"><Ago time_ms=created_at /></td>
             <td class="short">
                 <Confirm id=format!("revoke-{id}") label="Revoke" question consequence="Whatever uses it stops working at once.">
-                    <ActionForm action=revoke>
+                    <PostForm action=revoke>
                         <input type="hidden" name="id" value=id />
                         {submit(revoke, "danger", "Revoke key")}
-                    </ActionForm>
+                    </PostForm>
                 </Confirm>
             </td>
         </tr>

@@ -4,9 +4,11 @@ use muster_model::{
     people::{Role, User},
 };
 
-use super::role_options;
+use super::{limit_fields, role_options};
 use crate::{
-    components::{Ago, Confirm, Field, Pager, Table, on_success, outcome, submit},
+    components::{
+        Ago, Confirm, Field, Pager, Post, PostForm, Table, hidden, link, outcome, submit,
+    },
     error::AppError,
     live::{self, loaded, part},
     pages::sign_in::NewPassword,
@@ -19,11 +21,25 @@ async fn list_users(#[server(default)] cursor: String) -> Result<Page<User>, App
 }
 
 #[server(prefix = "/ui", endpoint = "create-user")]
-async fn create_user(username: String, password: String, role: Role) -> Result<(), AppError> {
+async fn create_user(
+    username: String,
+    password: String,
+    role: Role,
+    #[server(default)] limited: bool,
+    #[server(default)] groups: Vec<i64>,
+) -> Result<(), AppError> {
     let (platform, actor) = crate::server::signed_in()?;
     platform
         .people
-        .create_user(&actor, muster_model::people::NewUser { username, password, role })
+        .create_user(
+            &actor,
+            muster_model::people::NewUser {
+                username,
+                password,
+                role,
+                groups: limited.then_some(groups),
+            },
+        )
         .await?;
     Ok(())
 }
@@ -33,9 +49,38 @@ async fn edit_user(id: i64, role: Option<Role>, password: Option<String>) -> Res
     let (platform, actor) = crate::server::signed_in()?;
     platform
         .people
-        .update_user(&actor, id, muster_model::people::UserPatch { role, password })
+        .update_user(&actor, id, muster_model::people::UserPatch { role, password, groups: None })
         .await?;
     Ok(())
+}
+
+#[server(prefix = "/ui", endpoint = "limit-user")]
+async fn limit_user(
+    id: i64,
+    #[server(default)] limited: bool,
+    #[server(default)] groups: Vec<i64>,
+) -> Result<(), AppError> {
+    let (platform, actor) = crate::server::signed_in()?;
+    let patch = muster_model::people::UserPatch {
+        groups: Some(limited.then_some(groups)),
+        ..Default::default()
+    };
+    platform.people.update_user(&actor, id, patch).await?;
+    Ok(())
+}
+
+fn limit_form(user: User) -> AnyView {
+    let action = Post::<LimitUser>::new();
+    view! {
+        <PostForm action class="card stack narrow">
+            <h2>"What " {user.username} " has"</h2>
+            {hidden("id", user.id)}
+            {limit_fields(user.groups)}
+            {outcome(action, "The limit is saved.")}
+            <div class="actions">{submit(action, "primary", "Save limit")} <a href="/access">"Close"</a></div>
+        </PostForm>
+    }
+    .into_any()
 }
 
 #[server(prefix = "/ui", endpoint = "delete-user")]
@@ -46,42 +91,57 @@ async fn delete_user(id: i64) -> Result<(), AppError> {
 
 pub fn tab() -> AnyView {
     let cursor = live::query("cursor");
-    let body = |page: Memo<Page<User>>| {
-        let (create, edit, delete) = (
-            ServerAction::<CreateUser>::new(),
-            ServerAction::<EditUser>::new(),
-            ServerAction::<DeleteUser>::new(),
-        );
-        let form = NodeRef::<leptos::html::Form>::new();
-        on_success(create, move |()| form.get().iter().for_each(|form| form.reset()));
+    let wanted = live::query("user");
+    let body = move |page: Memo<Page<User>>| {
+        let (create, edit, delete) =
+            (Post::<CreateUser>::new(), Post::<EditUser>::new(), Post::<DeleteUser>::new());
+        let chosen = move || {
+            let id = wanted.get();
+            untrack(|| {
+                page.get().items.into_iter().find(|user| user.id.to_string() == id).map(limit_form)
+            })
+        };
         view! {
+            {chosen}
             <div class="card flush">
-                <Table columns=&["User", "Role", "Added", "Actions"]>
-                    <For each=move || page.get().items key=|user| (user.id, user.role.name()) children=move |user| row(user, edit, delete) />
+                <Table columns=&["User", "Role", "Has", "Added", "Actions"]>
+                    <For each=move || page.get().items key=|user| (user.id, user.role.name(), user.groups.clone()) children=move |user| row(user, cursor.get_untracked(), edit, delete) />
                 </Table>
             </div>
             {outcome(edit, "Saved.")}
             {outcome(delete, "")}
             <Pager next=part(page, |page| page.next.clone()) />
-            <ActionForm action=create node_ref=form attr:class="card stack narrow">
+            <PostForm action=create resets=true class="card stack narrow">
                 <h2>"Add a user"</h2>
                 <Field label="Username"><input name="username" required autocapitalize="none" autocomplete="off" /></Field>
                 <NewPassword label="Password" />
                 <Field label="Role"><select name="role">{role_options(Role::Viewer)}</select></Field>
+                {limit_fields(None)}
                 {outcome(create, "Added.")}
                 <div class="actions">{submit(create, "primary", "Add user")}</div>
-            </ActionForm>
+            </PostForm>
         }
     };
     loaded(move || cursor.get(), list_users, body)
 }
 
 fn row(
-    User { id, username, role, created_at }: User,
-    edit: ServerAction<EditUser>,
-    delete: ServerAction<DeleteUser>,
+    User { id, username, role, groups, created_at }: User,
+    cursor: String,
+    edit: Post<EditUser>,
+    delete: Post<DeleteUser>,
 ) -> AnyView {
     let target = move || view! { <input type="hidden" name="id" value=id /> };
+    let reach = match groups.map(|groups| groups.len()) {
+        None => "All devices".into(),
+        Some(1) => "1 group".into(),
+        Some(count) => format!("{count} groups"),
+    };
+    let href = format!(
+        "/access?{}",
+        crate::format::query(&[("user", id.to_string()), ("cursor", cursor)])
+    );
+    let reach = if role == Role::Admin { reach.into_any() } else { link("", href, reach) };
     let [role_label, set_question, delete_question] = [
         format!("Role of {username}"),
         format!("Set a new password for {username}?"),
@@ -91,24 +151,25 @@ fn row(
         <tr>
             <td class="wide"><strong>{username}</strong></td>
             <td class="short">
-                <ActionForm action=edit attr:class="actions">
+                <PostForm action=edit class="actions">
                     {target()}
                     <select name="role" aria-label=role_label>{role_options(role)}</select>
                     {submit(edit, "", "Save")}
-                </ActionForm>
+                </PostForm>
             </td>
+            <td class="short">{reach}</td>
             <td class="short muted"><Ago time_ms=created_at /></td>
             <td class="short">
                 <div class="actions">
                     <Confirm id=format!("password-{id}") label="Set password" question=set_question consequence="Every session of this user ends.">
-                        <ActionForm action=edit attr:class="stack whole">
+                        <PostForm action=edit class="stack whole">
                             {target()}
                             <NewPassword label="New password" />
                             {submit(edit, "primary", "Set password")}
-                        </ActionForm>
+                        </PostForm>
                     </Confirm>
                     <Confirm id=format!("delete-{id}") label="Delete" question=delete_question consequence="Every session of this user ends, and they cannot sign in again.">
-                        <ActionForm action=delete>{target()}{submit(delete, "danger", "Delete user")}</ActionForm>
+                        <PostForm action=delete>{target()}{submit(delete, "danger", "Delete user")}</PostForm>
                     </Confirm>
                 </div>
             </td>

@@ -1,12 +1,12 @@
 use leptos::prelude::*;
-use muster_model::{Page, command::Command, people::Role};
+use muster_model::{Page, command::Command};
 
 use super::{Summary, records::listing};
 use crate::{
-    components::{Ago, CommandBadge, Field, options, outcome, submit},
+    components::{Ago, CommandBadge, Field, Post, PostForm, options, outcome, submit},
     error::AppError,
     format,
-    viewer::has_role,
+    viewer::may_command,
 };
 
 #[server(prefix = "/ui", endpoint = "commands")]
@@ -49,14 +49,14 @@ pub fn tab(login: String, summary: Memo<Summary>) -> AnyView {
         "Each change of a control and each method call shows here, with what became of it.",
     );
     view! {
-        {has_role(Role::Operator).then(|| call_form(login.clone(), summary))}
+        {may_command().then(|| call_form(login.clone(), summary))}
         {listing(login, list_commands, &["Status", "Command", "By", "When"], row, empty)}
     }
     .into_any()
 }
 
 fn call_form(login: String, summary: Memo<Summary>) -> AnyView {
-    let action = ServerAction::<CallMethod>::new();
+    let action = Post::<CallMethod>::new();
     let methods = summary.with(|summary| summary.model.methods.clone());
     let chosen = RwSignal::new(methods.keys().next().cloned().unwrap_or_default());
     let method = if methods.is_empty() {
@@ -75,7 +75,7 @@ fn call_form(login: String, summary: Memo<Summary>) -> AnyView {
     let lifetimes = [("60", "1 minute"), ("3600", "1 hour"), ("86400", "24 hours")]
         .map(|(seconds, label)| (seconds.into(), label.into()));
     view! {
-        <ActionForm action attr:class="card stack">
+        <PostForm action class="card stack">
             <input type="hidden" name="device" value=login />
             <div class="row">
                 <Field label="Method">{method}</Field>
@@ -86,7 +86,7 @@ fn call_form(login: String, summary: Memo<Summary>) -> AnyView {
                 {submit(action, "primary", "Call")}
             </div>
             {outcome(action, "")}
-        </ActionForm>
+        </PostForm>
     }
     .into_any()
 }

@@ -1,14 +1,17 @@
 //! One device. The tab, chart range and page are in the URL.
 
 mod commands;
+mod connections;
 mod ledger;
 mod readings;
-mod records;
+pub mod records;
+mod refusals;
 mod settings;
 
 use leptos::prelude::*;
 use leptos_router::hooks::use_params_map;
 use muster_model::{
+    filter::Group,
     fleet::{Device, Rejection},
     people::Role,
     shadow::ShadowDocument,
@@ -17,7 +20,7 @@ use muster_model::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    components::{Ago, Control, PageHead, PresenceBadge},
+    components::{Ago, Confirm, Control, PageHead, PresenceBadge, link, star},
     error::AppError,
     format,
     live::{self, loaded, part},
@@ -31,6 +34,10 @@ pub struct Summary {
     pub shadow: ShadowDocument,
     pub controls: Vec<Control>,
     pub has_reported: bool,
+    pub is_favourite: bool,
+    pub groups: Vec<Group>,
+    /// Its product's, by id and name.
+    pub dashboards: Vec<(i64, String)>,
     /// If there was one in the last hour.
     pub last_refusal: Option<Rejection>,
 }
@@ -46,7 +53,16 @@ pub async fn read_device(device: String) -> Result<Summary, AppError> {
         platform.product(&actor, address.product_key()).await?,
     );
     let last_refusal = platform.rejections(&actor, &address, &newest).await?.items.pop();
+    let dashboards = platform
+        .dashboards(&actor)
+        .await?
+        .into_iter()
+        .filter(|found| found.product.as_ref() == Some(&model.key));
+    let dashboards = dashboards.map(|found| (found.id, found.name)).collect();
     Ok(Summary {
+        dashboards,
+        is_favourite: platform.is_favourite(&actor, &address).await?,
+        groups: platform.groups(&actor, Some(&address)).await?,
         device: platform.device(&actor, &address).await?,
         controls: Control::all_of(&platform, &actor, &address, &model, &shadow).await?,
         has_reported: !shadow.reported.is_empty()
@@ -58,11 +74,12 @@ pub async fn read_device(device: String) -> Result<Summary, AppError> {
     })
 }
 
-const TABS: [(&str, &str, Role); 7] = [
+const TABS: [(&str, &str, Role); 8] = [
     ("", "Readings", Role::Viewer),
     ("shadow", "Shadow", Role::Viewer),
     ("commands", "Commands", Role::Viewer),
     ("events", "Events", Role::Viewer),
+    ("connections", "Connections", Role::Viewer),
     ("refusals", "Refusals", Role::Viewer),
     ("ledger", "Ledger", Role::Viewer),
     ("settings", "Settings", Role::Operator),
@@ -95,15 +112,32 @@ pub fn DevicePage() -> impl IntoView {
                 "shadow" => records::shadow(summary),
                 "commands" => commands::tab(login, summary),
                 "events" => records::events(login),
-                "refusals" => records::refusals(login),
+                "connections" => connections::tab(login, path.get()),
+                "refusals" => refusals::tab(login),
                 "ledger" => ledger::tab(login),
                 "settings" if has_role(Role::Operator) => settings::tab(login, summary),
                 _ => readings::tab(login, summary),
             })
         };
-        let about = part(summary, |summary| (summary.device.clone(), summary.model.name.clone()));
+        let about = part(summary, |summary| {
+            (
+                summary.device.clone(),
+                summary.model.name.clone(),
+                summary.groups.clone(),
+                summary.dashboards.clone(),
+            )
+        });
+        let actions = move || {
+            let login = login.get();
+            untrack(|| {
+                [
+                    star(login.clone(), part(summary, |summary| summary.is_favourite)),
+                    qr_code(&login),
+                ]
+            })
+        };
         view! {
-            <PageHead title=part(summary, |summary| summary.device.title().to_owned()) />
+            <PageHead title=part(summary, |summary| summary.device.title().to_owned())>{actions}</PageHead>
             {move || facts(about.get())}
             <nav class="tabs" aria-label="Device">{TABS.into_iter().filter(|(.., role)| has_role(*role)).map(link).collect_view()}</nav>
             {content}
@@ -112,7 +146,33 @@ pub fn DevicePage() -> impl IntoView {
     loaded(move || login.get(), read_device, body)
 }
 
-fn facts((device, product_name): (Device, String)) -> impl IntoView {
+fn qr_code(login: &str) -> AnyView {
+    let (image, file) = (format::with_query("/ui/qr.svg", "device", login), format!("{login}.svg"));
+    let href = image.clone();
+    view! {
+        <Confirm id="qr" label="QR code" question="Scan to open this device" consequence="Print it and stick it on the device. Whoever scans it must still sign in.">
+            <a class="button primary" rel="external" download=file href=href>"Download"</a>
+            <div class="whole"><img src=image loading="lazy" alt="A QR code of this page's address" /></div>
+        </Confirm>
+    }
+    .into_any()
+}
+
+fn facts(
+    (device, product_name, groups, dashboards): (Device, String, Vec<Group>, Vec<(i64, String)>),
+) -> impl IntoView {
+    let dashboard = |(id, name)| {
+        link(
+            "",
+            format::with_query(&format!("/dashboards/{id}"), "device", &device.name),
+            format!("Dashboard: {name}"),
+        )
+    };
+    let group = |group: Group| {
+        link("", format!("/devices?group={}", group.id), format!("In {}", group.name))
+    };
+    let related =
+        Vec::from_iter(dashboards.into_iter().map(dashboard).chain(groups.into_iter().map(group)));
     let is_admin = has_role(Role::Admin);
     let via = device.via.clone().map(|via| view! { <span>"via " <a href=format::device_path(via.product_key(), via.name())>{via.name().to_owned()}</a></span> });
     view! {
@@ -124,7 +184,8 @@ fn facts((device, product_name): (Device, String)) -> impl IntoView {
             {device.gateway.then(|| view! { <span>"Gateway"</span> })}
             {(device.gateway && is_admin).then(|| view! { <a href=format::report_path(&device.product_key, &device.name)>"Reconciliation report"</a> })}
             {via}
-            {device.tags.iter().map(|tag| view! { <a class="tag" href=format::with_query("/devices", "search", tag)>{tag.clone()}</a> }).collect_view()}
+            {related}
+            {device.tags.iter().map(|tag| view! { <a class="tag" href=format::with_query("/devices", "tag", tag)>{tag.clone()}</a> }).collect_view()}
         </p>
     }
 }

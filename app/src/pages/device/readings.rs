@@ -30,40 +30,29 @@ async fn draw_charts(
     #[server(default)] range: String,
     #[server(default)] cursor: String,
 ) -> Result<muster_model::Page<Chart>, AppError> {
-    use muster_model::{DeviceAddress, limits, thing::PropertyType};
+    use muster_model::{DeviceAddress, history::ChartQuery, limits};
     const CHARTS_PER_PAGE: usize = 12;
-    const POINTS_PER_CHART: i64 = 360;
 
     let (platform, actor) = crate::server::signed_in()?;
     let address: DeviceAddress = device.parse()?;
     let (model, now_ms) =
         (platform.product(&actor, address.product_key()).await?, platform.clock.now_ms());
     let (from_ms, skipped) = (now_ms - range_named(&range).1, cursor.parse().unwrap_or(0_usize));
-    let mut drawable = model
-        .properties
-        .iter()
-        .filter(|(_, property)| !matches!(property.kind, PropertyType::String | PropertyType::Json))
-        .skip(skipped);
+    let mut drawable =
+        model.properties.iter().filter(|(_, property)| property.kind.is_rolled_up()).skip(skipped);
     let mut items = Vec::new();
     for (name, property) in drawable.by_ref().take(CHARTS_PER_PAGE).collect::<Vec<_>>() {
         // A clock that runs a little fast must not hide the newest reading.
-        let spreads = platform
-            .spreads(
-                &actor,
-                &address,
-                name,
-                from_ms..now_ms + limits::CLOCK_LEAD_MS,
-                (now_ms - from_ms) / POINTS_PER_CHART,
-            )
+        let query = ChartQuery { property: name.clone(), points: None };
+        let series = platform
+            .series(&actor, &address, &query, from_ms..now_ms + limits::CLOCK_LEAD_MS)
             .await?;
-        let to_ms = spreads.last().map_or(now_ms, |last| last.time_ms.max(now_ms));
-        let silence_ms = i64::from(model.offline_after_seconds) * 1_000;
+        let to_ms = series.points.last().map_or(now_ms, |last| last.time_ms.max(now_ms));
         items.push(Chart::of_property(
             format::property_label(name, property),
             property,
-            &spreads,
+            &series,
             from_ms..to_ms,
-            silence_ms,
         )?);
     }
     Ok(muster_model::Page {
@@ -106,6 +95,11 @@ pub fn tab(login: String, summary: Memo<Summary>) -> AnyView {
         let from_ms = clock.now_ms.get() - range_named(&range.get()).1;
         format!("{exported}&from={from_ms}&tz={}", leptos_router::location::Url::escape(&zone))
     };
+    let explore_href = summary.with(|Summary { model, .. }| {
+        let drawable = model.properties.iter().filter(|(_, property)| property.kind.is_rolled_up());
+        let series = drawable.take(4).map(|(name, _)| format!("{login}/{name}"));
+        format::with_query("/explore", "series", &Vec::from_iter(series).join(","))
+    });
     let charts = |page: Memo<muster_model::Page<Chart>>| {
         view! {
             <div class="charts">{move || page.get().items.into_iter().map(|chart| view! { <ChartView chart /> }).collect_view()}</div>
@@ -121,6 +115,7 @@ pub fn tab(login: String, summary: Memo<Summary>) -> AnyView {
         <div class="section-head">
             <h2>"History"</h2>
             <nav class="segments" aria-label="Range">{RANGES.map(range_link).collect_view()}</nav>
+            <a class="button" href=explore_href>"Open in explorer"</a>
             <a class="button" rel="external" download href=export_href>"Export"</a>
         </div>
         {loaded(move || (login.clone(), range.get(), cursor.get()), |(login, range, cursor)| draw_charts(login, range, cursor), charts)}

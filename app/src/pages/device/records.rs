@@ -1,15 +1,12 @@
-//! What is on record about a device: its shadow, events and refused input.
+//! What is on record about a device: its shadow and events.
 
 use leptos::prelude::*;
-use muster_model::{
-    Json, Page,
-    fleet::{Event, Rejection},
-};
+use muster_model::{Json, Page, fleet::Event};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::Summary;
 use crate::{
-    components::{Ago, Empty, Pager, Table, Toggle},
+    components::{Ago, Empty, Pager, Table},
     error::AppError,
     format,
     live::{self, loaded, part},
@@ -27,21 +24,12 @@ async fn list_events(
     Ok(platform.events(&actor, &device.parse()?, &crate::server::page_of(cursor, ROWS)).await?)
 }
 
-#[server(prefix = "/ui", endpoint = "refusals")]
-async fn list_refusals(
-    device: String,
-    #[server(default)] cursor: String,
-) -> Result<Page<Rejection>, AppError> {
-    let (platform, actor) = crate::server::signed_in()?;
-    Ok(platform.rejections(&actor, &device.parse()?, &crate::server::page_of(cursor, ROWS)).await?)
-}
-
-/// A live, paged table of one device's records. `empty` is a title and what to do next.
+/// A live, paged table of what `fetch` gives for `login`. `empty` is a title and what to do next.
 pub fn listing<T, F>(
     login: String,
     fetch: impl Fn(String, String) -> F + Copy + Send + Sync + 'static,
     columns: &'static [&'static str],
-    row: fn(T) -> AnyView,
+    row: impl Fn(T) -> AnyView + Copy + Send + Sync + 'static,
     (title, advice): (&'static str, &'static str),
 ) -> AnyView
 where
@@ -93,41 +81,5 @@ pub fn events(login: String) -> AnyView {
         &["Type", "Details", "When"],
         row,
         ("No events", r#"A report can carry them, as "events": [{"type": "door_opened"}]."#),
-    )
-}
-
-pub fn refusals(login: String) -> AnyView {
-    let row = |refusal: Rejection| {
-        let (class, extent) = if refusal.partial {
-            ("badge warn", "Partly stored")
-        } else {
-            ("badge bad", "Refused")
-        };
-        let is_cut = (refusal.payload.len() as u64) < refusal.payload_bytes;
-        let cut = is_cut.then(|| {
-            format!(
-                "The start of {} bytes. The API has all of it, as rejection {}.",
-                format::count(refusal.payload_bytes),
-                refusal.id
-            )
-        });
-        view! {
-            <tr>
-                <td class="short"><span class=class>{extent}</span></td>
-                <td class="wide">
-                    {refusal.reason}
-                    <Toggle summary="What was sent"><pre>{refusal.payload}</pre><small>{cut}</small></Toggle>
-                </td>
-                <td class="short muted"><Ago time_ms=refusal.received_at /></td>
-            </tr>
-        }
-        .into_any()
-    };
-    listing(
-        login,
-        list_refusals,
-        &["Outcome", "Reason", "When"],
-        row,
-        ("Nothing has been refused", "Input that cannot be stored shows here, with the reason."),
     )
 }

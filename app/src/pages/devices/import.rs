@@ -2,16 +2,15 @@
 
 use leptos::{html, prelude::*, task::spawn_local};
 use muster_model::{
-    Json, Problem,
+    Problem, ProblemKind,
     import::{Effect, Import, ImportedDevice, RowError},
     people::Role,
 };
-use wasm_bindgen::{JsCast, JsValue};
-use web_sys::{Blob, File, RequestInit, Response, Url};
+use web_sys::{Blob, File, Url};
 
 use super::list_product_choices;
 use crate::{
-    components::{Empty, Field, PageHead, ProblemNotice, Table, options},
+    components::{Empty, Field, PageHead, ProblemNotice, Table, options, post},
     format,
     live::{self, loaded},
 };
@@ -28,27 +27,16 @@ enum Step {
 
 /// The file goes as it is, since only the server knows how to read it.
 async fn send(product: &str, file: &File, is_preview: bool) -> Result<Import, Problem> {
-    let fetch = async {
-        let settings = RequestInit::new();
-        settings.set_method("POST");
-        settings.set_body(file);
-        let url = format!(
-            "{}&preview={is_preview}",
-            format::with_query("/ui/import", "product", product)
-        );
-        let response: Response =
-            window().fetch_with_str_and_init(&url, &settings).await?.dyn_into()?;
-        Ok::<_, JsValue>(response.text()?.await?.as_string().unwrap_or_default())
-    };
+    let url =
+        format!("{}&preview={is_preview}", format::with_query("/ui/import", "product", product));
     let unsent = || {
         Problem::unavailable(
             "the server cannot be reached, or the file has changed: choose it again",
         )
     };
-    let answer: Json = fetch.await.ok().and_then(|text| text.parse().ok()).ok_or_else(unsent)?;
-    match answer["detail"].as_str() {
-        Some(cause) => Err(Problem::invalid(cause)),
-        None => serde_json::from_value(answer).map_err(|_| unsent()),
+    match post(&url, file).await {
+        Err(problem) if problem.kind != ProblemKind::Unavailable => Err(problem),
+        answer => answer.ok().and_then(|text| serde_json::from_str(&text).ok()).ok_or_else(unsent),
     }
 }
 

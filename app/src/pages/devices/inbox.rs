@@ -4,7 +4,7 @@ use leptos::prelude::*;
 use muster_model::{Page, inbox::Sighting, people::Role};
 
 use crate::{
-    components::{Ago, Empty, PageHead, Pager, Table, outcome, submit},
+    components::{Ago, Empty, PageHead, Pager, Post, PostForm, Table, outcome, submit},
     error::AppError,
     format,
     live::{self, loaded, part},
@@ -35,9 +35,9 @@ async fn dismiss(device: String) -> Result<(), AppError> {
 pub fn InboxPage() -> impl IntoView {
     let cursor = live::query("cursor");
     let body = |page: Memo<Page<Sighting>>| {
-        let (adopt, dismiss) = (ServerAction::<Adopt>::new(), ServerAction::<Dismiss>::new());
+        let (adopt, dismiss) = (Post::<Adopt>::new(), Post::<Dismiss>::new());
         let adopted = move || {
-            let href = adopt.value().get()?.ok()?;
+            let href = adopt.output()?;
             Some(
                 view! { <p class="notice good" role="status">"Adopted: its reports are stored from now on. " <a href=href>"Open the device"</a></p> },
             )
@@ -84,8 +84,8 @@ fn login(sighting: &Sighting) -> String {
 fn row(
     device: String,
     page: Memo<Page<Sighting>>,
-    adopt: ServerAction<Adopt>,
-    dismiss: ServerAction<Dismiss>,
+    adopt: Post<Adopt>,
+    dismiss: Post<Dismiss>,
 ) -> AnyView {
     let [wanted, to_adopt, to_dismiss] = [device.clone(), device.clone(), device.clone()];
     let seen = part(page, move |page| {
@@ -102,14 +102,14 @@ fn row(
             <td class="short muted">{times}</td>
             <td class="short">
                 <div class="actions">
-                    <ActionForm action=adopt>
+                    <PostForm action=adopt>
                         <input type="hidden" name="device" value=to_adopt />
                         {submit(adopt, "primary", "Adopt")}
-                    </ActionForm>
-                    <ActionForm action=dismiss>
+                    </PostForm>
+                    <PostForm action=dismiss>
                         <input type="hidden" name="device" value=to_dismiss />
                         {submit(dismiss, "", "Dismiss")}
-                    </ActionForm>
+                    </PostForm>
                 </div>
             </td>
         </tr>

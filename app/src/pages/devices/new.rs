@@ -2,7 +2,7 @@ use leptos::prelude::*;
 
 use super::{Credentials, CredentialsView, DeviceFields, DeviceForm, list_product_choices};
 use crate::{
-    components::{Empty, Field, PageHead, options, outcome, submit},
+    components::{Empty, Field, PageHead, Post, PostForm, options, outcome, submit},
     error::AppError,
     format,
     live::{self, loaded, part},
@@ -32,14 +32,14 @@ async fn create_device(
 
 #[component]
 pub fn NewDevicePage() -> impl IntoView {
-    let (action, chosen) = (ServerAction::<CreateDevice>::new(), live::query("product"));
-    let created = Memo::new(move |_| action.value().get().and_then(Result::ok));
+    let (action, chosen) = (Post::<CreateDevice>::new(), live::query("product"));
+    let created = Memo::new(move |_| action.output());
     let form = move |products: Memo<Vec<(String, String)>>| {
         if products.get().is_empty() {
             return view! { <Empty title="A device needs a product">"First " <a href="/products/new">"describe one"</a> "."</Empty> }.into_any();
         }
         view! {
-            <ActionForm action attr:class="card stack narrow">
+            <PostForm action class="card stack narrow">
                 <Field label="Product">
                     <select name="product">{options(products.get(), &chosen.get())}</select>
                 </Field>
@@ -49,7 +49,7 @@ pub fn NewDevicePage() -> impl IntoView {
                 <DeviceFields form=DeviceForm::default() />
                 {outcome(action, "")}
                 <div class="actions">{submit(action, "primary", "Create device")}</div>
-            </ActionForm>
+            </PostForm>
         }
         .into_any()
     };
@@ -65,7 +65,7 @@ pub fn NewDevicePage() -> impl IntoView {
                     {loaded(move || login.clone(), read_device, first_report)}
                     <div class="actions">
                         <a class="button primary" href=format::device_path(&device.product_key, &device.name)>"Open the device"</a>
-                        <button type="button" on:click=move |_| action.value().set(None)>"Add another"</button>
+                        <button type="button" on:click=move |_| action.answer.set(None)>"Add another"</button>
                     </div>
                 </section>
             }

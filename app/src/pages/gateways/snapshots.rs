@@ -6,7 +6,9 @@ use muster_model::{Page, reconciliation::Snapshot};
 
 use super::report::{Shown, body, downloads, period, verdict_badge};
 use crate::{
-    components::{Ago, Confirm, Empty, PageHead, Pager, Table, failure, on_success, submit},
+    components::{
+        Ago, Confirm, Empty, PageHead, Pager, Post, PostForm, Table, failure, on_success, submit,
+    },
     error::AppError,
     format,
     live::{self, loaded, part},
@@ -81,7 +83,7 @@ pub fn SnapshotPage() -> impl IntoView {
         part(use_params_map(), |params| params.get("id").unwrap_or_default()),
         live::query("cursor"),
     );
-    let (delete, navigate) = (ServerAction::<DeleteSnapshot>::new(), use_navigate());
+    let (delete, navigate) = (Post::<DeleteSnapshot>::new(), use_navigate());
     on_success(delete, move |path| navigate(&path, Default::default()));
     let page = move |shown: Memo<Shown>| {
         let gateway = part(shown, |shown| shown.report.gateway.clone());
@@ -93,10 +95,10 @@ pub fn SnapshotPage() -> impl IntoView {
                     <a class="button" href=move || gateway.with(|gateway| format::report_path(gateway.product_key(), gateway.name()))>"Live report"</a>
                     {downloads(query)}
                     <Confirm id="delete" label="Delete" question="Delete this snapshot?" consequence="It cannot be brought back.">
-                        <ActionForm action=delete>
+                        <PostForm action=delete>
                             <input type="hidden" name="id" value=id />
                             {submit(delete, "danger", "Delete snapshot")}
-                        </ActionForm>
+                        </PostForm>
                     </Confirm>
                 </div>
             </PageHead>

@@ -1,12 +1,14 @@
 //! Making and changing a product: as a form, or as the JSON that the API takes.
 
-use leptos::{prelude::*, server_fn::ServerFn};
-use leptos_router::hooks::{use_location, use_navigate, use_params_map};
+use leptos::prelude::*;
+use leptos_router::hooks::{use_location, use_params_map};
 use muster_model::{people::Role, thing::ThingModel};
 
 use super::form::{ModelFields, ModelForm};
 use crate::{
-    components::{Confirm, Field, FormAction, PageHead, on_success, outcome, submit},
+    components::{
+        Confirm, Field, PageHead, Post, PostForm, Posting, follow_answer, links, outcome, submit,
+    },
     error::AppError,
     format,
     live::{self, loaded, part},
@@ -17,6 +19,12 @@ use crate::{
 async fn read_product(key: String) -> Result<ThingModel, AppError> {
     let (platform, actor) = crate::server::signed_in()?;
     Ok(platform.product(&actor, &key).await?)
+}
+
+#[server(prefix = "/ui", endpoint = "templates")]
+async fn list_templates() -> Result<Vec<ThingModel>, AppError> {
+    crate::server::signed_in()?;
+    Ok(muster_platform::templates()?)
 }
 
 /// `existing` is empty for a new product. Returns where to go next, as the two below do.
@@ -66,9 +74,27 @@ async fn save(existing: &str, model: ThingModel) -> Result<String, AppError> {
 
 #[component]
 pub fn NewProductPage() -> impl IntoView {
+    let chosen = live::query("template");
+    let body = move |templates: Memo<Vec<ThingModel>>| {
+        move || {
+            let (chosen, templates) = (chosen.get(), templates.get());
+            let named = templates.iter().map(|model| (model.key.clone(), model.name.clone()));
+            let choice = |(key, name): (String, String)| {
+                (format::with_query("/products/new", "template", &key), name, key == chosen)
+            };
+            let choices =
+                [(String::new(), "Blank".into())].into_iter().chain(named).map(choice).collect();
+            // Keys are unique on the server, so each product is given its own.
+            let model = templates.into_iter().find(|model| model.key == chosen).unwrap_or_default();
+            let model = ThingModel { key: String::new(), ..model };
+            untrack(
+                || view! { {links("chips", "Start from", choices)} <Editor model=Memo::new(move |_| model.clone()) /> },
+            )
+        }
+    };
     view! {
         <PageHead title="New product" />
-        {only_for(Role::Operator, view! { <Editor model=Memo::new(|_| ThingModel::default()) /> })}
+        {only_for(Role::Operator, move || loaded(|| (), |()| list_templates(), body))}
     }
     .into_any()
 }
@@ -78,26 +104,31 @@ pub fn ProductPage() -> impl IntoView {
     let key = part(use_params_map(), |params| params.get("key").unwrap_or_default());
     let body = |model: Memo<ThingModel>| {
         let key = model.with(|model| model.key.clone());
-        let (delete, navigate) = (ServerAction::<DeleteProduct>::new(), use_navigate());
-        on_success(delete, move |path| navigate(&path, Default::default()));
-        let devices_href = format::with_query("/devices", "product", &key);
+        let delete = Post::<DeleteProduct>::new();
+        follow_answer(delete);
+        let [devices_href, export_href] =
+            ["/devices", "/ui/model.json"].map(|path| format::with_query(path, "product", &key));
+        let reprocess =
+            has_role(Role::Operator).then(|| super::reprocess::form(key.clone(), String::new()));
         let delete_button = has_role(Role::Operator).then(|| {
             view! {
                 <Confirm id="delete" label="Delete" question=format!("Delete the product {key}?") consequence="Its key can never be used again.">
-                    <ActionForm action=delete>
+                    <PostForm action=delete>
                         <input type="hidden" name="key" value=key />
                         {submit(delete, "danger", "Delete product")}
-                    </ActionForm>
+                    </PostForm>
                 </Confirm>
             }
         });
         view! {
             <PageHead title=part(model, |model| model.name.clone())>
                 <a class="button" href=devices_href>"Its devices"</a>
+                <a class="button" rel="external" download href=export_href>"Export"</a>
                 {delete_button}
             </PageHead>
             {outcome(delete, "")}
             <Editor model />
+            {reprocess}
         }
     };
     // Another product is another form, not new data for this one.
@@ -109,16 +140,20 @@ pub fn ProductPage() -> impl IntoView {
 
 #[component]
 fn Editor(model: Memo<ThingModel>) -> impl IntoView {
-    let (path, as_json) = (use_location().pathname, part(live::query("as"), |view| view == "json"));
+    let (path, [shown, template]) = (use_location().pathname, ["as", "template"].map(live::query));
+    let tab = move |(name, label): (&str, &str)| {
+        let query = format::query(&[("as", name.into()), ("template", template.get())]);
+        (format!("{}?{query}", path.get()), label.to_owned(), shown.get() == name)
+    };
+    let tabs = [("", "Form"), ("json", "JSON, with events and methods"), ("file", "Import")];
     view! {
-        <nav class="tabs" aria-label="Editor">
-            <a href=path aria-current=move || (!as_json.get()).then_some("page")>"Form"</a>
-            <a href=move || format::with_query(&path.get(), "as", "json") aria-current=move || as_json.get().then_some("page")>
-                "JSON, with events and methods"
-            </a>
-        </nav>
+        {move || links("tabs", "Editor", tabs.map(tab).into())}
         {move || {
-            let editor = if as_json.get() { json_editor } else { form_editor };
+            let editor = match shown.get().as_str() {
+                "json" => json_editor,
+                "file" => super::file::form,
+                _ => form_editor,
+            };
             untrack(|| editor(model))
         }}
     }
@@ -126,14 +161,14 @@ fn Editor(model: Memo<ThingModel>) -> impl IntoView {
 }
 
 fn form_editor(model: Memo<ThingModel>) -> AnyView {
-    let action = ServerAction::<SaveProduct>::new();
+    let action = Posting::from(Post::<SaveProduct>::new());
     let fields =
         |model: ThingModel| view! { <ModelFields is_new=model.key.is_empty() model /> }.into_any();
-    view! { <ActionForm action>{editing(action, model, fields)}</ActionForm> }.into_any()
+    view! { <PostForm action>{editing(action, model, fields)}</PostForm> }.into_any()
 }
 
 fn json_editor(model: Memo<ThingModel>) -> AnyView {
-    let action = ServerAction::<SaveProductJson>::new();
+    let action = Posting::from(Post::<SaveProductJson>::new());
     let fields = |model: ThingModel| {
         let json = serde_json::to_string_pretty(&model).unwrap_or_default();
         // Leptos writes a textarea's text unescaped, so these two get JSON's other spelling.
@@ -145,25 +180,19 @@ fn json_editor(model: Memo<ThingModel>) -> AnyView {
         }
         .into_any()
     };
-    view! { <ActionForm action>{editing(action, model, fields)}</ActionForm> }.into_any()
+    view! { <PostForm action>{editing(action, model, fields)}</PostForm> }.into_any()
 }
 
 /// The fields follow the model, which may learn at any time, until someone starts to edit them.
-fn editing<S>(
-    action: ServerAction<S>,
-    model: Memo<ThingModel>,
-    fields: fn(ThingModel) -> AnyView,
-) -> AnyView
-where
-    S: FormAction + ServerFn<Output = String>,
-{
+fn editing(action: Posting, model: Memo<ThingModel>, fields: fn(ThingModel) -> AnyView) -> AnyView {
     let existing = model.with_untracked(|model| model.key.clone());
     let (is_new, is_locked) = (existing.is_empty(), !has_role(Role::Operator));
     let (label, done) = if is_new { ("Create product", "") } else { ("Save", "Saved.") };
-    let (is_edited, navigate) = (RwSignal::new(false), use_navigate());
-    on_success(action, move |path| {
-        if is_new { navigate(&path, Default::default()) } else { is_edited.set(false) }
-    });
+    let is_edited = RwSignal::new(false);
+    match is_new {
+        true => follow_answer(action),
+        false => action.after_success(Box::new(move || is_edited.set(false))),
+    }
     let shown = Memo::new(move |last: Option<&ThingModel>| match (is_edited.get(), last) {
         (true, Some(last)) => last.clone(),
         _ => model.get(),

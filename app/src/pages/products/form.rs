@@ -20,6 +20,10 @@ pub struct ModelForm {
     ack_all: bool,
     require_signature: bool,
     learn: bool,
+    raw_days: String,
+    minute_days: String,
+    hour_days: String,
+    day_days: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -67,10 +71,10 @@ impl PropertyForm {
 
 #[cfg(feature = "ssr")]
 mod reading {
-    use muster_model::{Problem, excerpt};
+    use muster_model::{Problem, excerpt, rollup::Retention};
 
     use super::*;
-    use crate::server::{comma_list, given};
+    use crate::server::{comma_list, given, whole_number};
 
     impl ModelForm {
         /// Events and methods, which the form does not show, stay as they were.
@@ -88,6 +92,12 @@ mod reading {
                 ack_all,
                 require_signature,
                 learn,
+                retention: Some(Retention {
+                    raw_days: whole_number("a retention", self.raw_days)?,
+                    minute_days: whole_number("a retention", self.minute_days)?,
+                    hour_days: whole_number("a retention", self.hour_days)?,
+                    day_days: whole_number("a retention", self.day_days)?,
+                }),
                 ..before
             };
             for row in self.properties.into_iter().filter(|row| *row != PropertyForm::default()) {
@@ -173,8 +183,13 @@ pub fn ModelFields(model: ThingModel, is_new: bool) -> impl IntoView {
         ack_all,
         require_signature,
         learn,
+        retention,
         ..
     } = model;
+    let retention = retention.unwrap_or_default();
+    let days = |label, name: &'static str, usual: &'static str, days: Option<u32>| {
+        view! { <Field label><input name=name type="number" min="1" placeholder=usual value=days /></Field> }
+    };
     view! {
         <div class="card row">
             <Field label="Name" hint="Any text.">
@@ -204,6 +219,16 @@ pub fn ModelFields(model: ThingModel, is_new: bool) -> impl IntoView {
             {checkbox("form[learn]", "Add properties that devices report to the model", learn)}
             {checkbox("form[ack_all]", "Answer every report on data/reply", ack_all)}
             {checkbox("form[require_signature]", "Accept only signed passwords", require_signature)}
+        </section>
+        <section class="card stack">
+            <h2>"Days that history is kept"</h2>
+            <div class="row">
+                {days("Readings", "form[raw_days]", "The server's", retention.raw_days)}
+                {days("By the minute", "form[minute_days]", "90", retention.minute_days)}
+                {days("By the hour", "form[hour_days]", "730", retention.hour_days)}
+                {days("By the day", "form[day_days]", "3650", retention.day_days)}
+            </div>
+            <small>"A shorter time deletes what is older, for good."</small>
         </section>
     }
     .into_any()

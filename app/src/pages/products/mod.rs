@@ -1,5 +1,7 @@
 mod editor;
+mod file;
 mod form;
+pub mod reprocess;
 
 pub use editor::{NewProductPage, ProductPage};
 use leptos::prelude::*;
@@ -56,8 +58,7 @@ pub fn ProductsPage() -> impl IntoView {
 
 fn row((model, devices): Row) -> impl IntoView {
     let properties = model.properties.keys().cloned().collect::<Vec<_>>().join(", ");
-    let devices =
-        format!("{} {}", format::count(devices), if devices == 1 { "device" } else { "devices" });
+    let devices = format::devices(devices);
     view! {
         <tr>
             <td><a href=format::product_path(&model.key)>{model.name.clone()}</a><small class="below">{model.key.clone()}</small></td>

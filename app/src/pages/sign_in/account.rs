@@ -2,9 +2,9 @@ use leptos::prelude::*;
 
 use super::{NewPassword, start_over_at};
 use crate::{
-    components::{Field, PageHead, failure, on_success, outcome, submit},
+    components::{Field, PageHead, Post, PostForm, failure, on_success, outcome, submit},
     error::AppError,
-    viewer::Viewer,
+    viewer::{self, Viewer},
 };
 
 #[server(prefix = "/ui", endpoint = "sign-out")]
@@ -24,15 +24,16 @@ async fn change_password(current: String, password: String) -> Result<(), AppErr
 
 #[component]
 pub fn AccountPage() -> impl IntoView {
-    let (leave, change) = (ServerAction::<SignOut>::new(), ServerAction::<ChangePassword>::new());
+    let (leave, change) = (Post::<SignOut>::new(), Post::<ChangePassword>::new());
     on_success(leave, start_over_at);
+    let Viewer { name, role, .. } = viewer::current();
     view! {
         <PageHead title="Your account">
-            <ActionForm action=leave>{submit(leave, "", "Sign out")}</ActionForm>
+            <PostForm action=leave>{submit(leave, "", "Sign out")}</PostForm>
         </PageHead>
-        <p class="muted">{use_context::<Viewer>().map(|viewer| format!("Signed in as {}, with the {} role.", viewer.name, viewer.role.name()))}</p>
+        <p class="muted">{role.map(|role| format!("Signed in as {name}, with the {} role.", role.name()))}</p>
         {failure(leave)}
-        <ActionForm action=change attr:class="card stack narrow">
+        <PostForm action=change class="card stack narrow">
             <h2>"Change your password"</h2>
             <Field label="Current password">
                 <input name="current" type="password" required autocomplete="current-password" />
@@ -40,7 +41,7 @@ pub fn AccountPage() -> impl IntoView {
             <NewPassword label="New password" />
             {outcome(change, "Changed. Your other sessions have ended.")}
             <div class="actions">{submit(change, "primary", "Change password")}</div>
-        </ActionForm>
+        </PostForm>
     }
     .into_any()
 }

@@ -1,14 +1,18 @@
 //! Setting up, signing in, and one's own account.
 
 mod account;
+mod join;
 
 pub use account::AccountPage;
+pub use join::JoinPage;
 use leptos::prelude::*;
 use leptos_meta::Title;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    components::{Brand, Field, failure, on_success, outcome, submit},
+    components::{
+        Brand, Field, Post, PostForm, Posting, failure, hidden, on_success, outcome, submit,
+    },
     error::AppError,
     live::{self, loaded},
 };
@@ -61,13 +65,13 @@ async fn set_up(token: String, username: String, password: String) -> Result<Str
 }
 
 /// Loads the page anew, because who is looking has changed.
-fn start_over_at(path: String) {
+pub fn start_over_at(path: String) {
     let _ = window().location().set_href(&path);
 }
 
 #[component]
 pub fn SignInPage() -> impl IntoView {
-    let (action, next) = (ServerAction::<SignIn>::new(), live::query("next"));
+    let (action, next) = (Post::<SignIn>::new(), live::query("next"));
     on_success(action, start_over_at);
     let form = move |entrance: Memo<Entrance>| {
         let Entrance::Open(demo) = entrance.get() else {
@@ -76,7 +80,7 @@ pub fn SignInPage() -> impl IntoView {
         let is_demo = demo.is_some();
         let (username, password) = demo.unzip();
         view! {
-            <ActionForm action attr:class="card stack">
+            <PostForm action class="card stack">
                 {is_demo.then(|| view! { <p class="notice">"This is a demo, so its sign-in is filled in. Nothing here is kept."</p> })}
                 <input type="hidden" name="next" value=next />
                 <Field label="Username">
@@ -87,7 +91,7 @@ pub fn SignInPage() -> impl IntoView {
                 </Field>
                 {outcome(action, "")}
                 {submit(action, "primary", "Sign in")}
-            </ActionForm>
+            </PostForm>
         }
         .into_any()
     };
@@ -104,21 +108,11 @@ pub fn SignInPage() -> impl IntoView {
 
 #[component]
 pub fn SetupPage() -> impl IntoView {
-    let (action, token) = (ServerAction::<SetUp>::new(), live::query("token"));
+    let (action, token) = (Post::<SetUp>::new(), live::query("token"));
     on_success(action, start_over_at);
+    let welcome = "Make the first admin. You can add other people afterwards.";
     let form = move |_: Memo<bool>| {
-        view! {
-            <ActionForm action attr:class="card stack">
-                <p>"Make the first admin. You can add other people afterwards."</p>
-                <input type="hidden" name="token" value=token />
-                <Field label="Username">
-                    <input name="username" required autofocus autocomplete="username" autocapitalize="none" />
-                </Field>
-                <NewPassword label="Password" />
-                {submit(action, "primary", "Create admin")}
-                {failure(action)}
-            </ActionForm>
-        }
+        new_account(action.into(), token.get(), welcome.into(), "Create admin")
     };
     view! {
         <Title text="Set up" />
@@ -127,6 +121,22 @@ pub fn SetupPage() -> impl IntoView {
             <h1>"Set up Muster"</h1>
             {loaded(move || token.get(), check_setup_link, form)}
         </main>
+    }
+    .into_any()
+}
+
+fn new_account(action: Posting, token: String, welcome: String, label: &'static str) -> AnyView {
+    view! {
+        <PostForm action class="card stack">
+            <p>{welcome}</p>
+            {hidden("token", token)}
+            <Field label="Username">
+                <input name="username" required autofocus autocomplete="username" autocapitalize="none" />
+            </Field>
+            <NewPassword label="Password" />
+            {submit(action, "primary", label)}
+            {failure(action)}
+        </PostForm>
     }
     .into_any()
 }

@@ -31,6 +31,7 @@ pub fn SystemPage() -> impl IntoView {
         };
         view! {
             {fault}
+            {move || system.get().rollup_fault.map(|fault| view! { <p class="notice warn">"Rollups are not being made, so long charts are slow: " {fault}</p> })}
             <div class="tiles">{move || tiles(system.get())}</div>
             <section class="card flush">
                 <h2>"Services"</h2>
@@ -65,6 +66,11 @@ fn tiles(system: System) -> AnyView {
         };
         tiles.push(tile(label, format::count(projection.lag), "entries behind".into()));
     }
+    tiles.push(tile(
+        "Rollup lag",
+        format::count(system.hours_to_roll_up),
+        "device-hours behind".into(),
+    ));
     if system.set_aside > 0
         || system
             .services

@@ -5,7 +5,7 @@ use muster_model::{
 };
 
 use crate::{
-    components::{Ago, Confirm, Pager, Table, Toggle, outcome, submit},
+    components::{Ago, Confirm, Pager, Post, PostForm, Table, Toggle, outcome, submit},
     error::AppError,
     format,
     live::{self, loaded, part},
@@ -34,10 +34,9 @@ async fn discard_set_aside() -> Result<(), AppError> {
 pub fn section() -> AnyView {
     let cursor = live::query("cursor");
     let body = |page: Memo<Page<SetAsidePoint>>| {
-        let (retry, discard) =
-            (ServerAction::<RetrySetAside>::new(), ServerAction::<DiscardSetAside>::new());
+        let (retry, discard) = (Post::<RetrySetAside>::new(), Post::<DiscardSetAside>::new());
         let retried = move || {
-            let Retried { stored, refused } = retry.value().get()?.ok()?;
+            let Retried { stored, refused } = retry.output()?;
             Some(
                 view! { <p class="notice warn" role="status">{format!("{} stored, {} refused again.", format::count(stored), format::count(refused))}</p> },
             )
@@ -45,9 +44,9 @@ pub fn section() -> AnyView {
         view! {
             <div class="section-head">
                 <h2>"Points set aside"</h2>
-                <ActionForm action=retry>{submit(retry, "primary", "Try again")}</ActionForm>
+                <PostForm action=retry>{submit(retry, "primary", "Try again")}</PostForm>
                 <Confirm id="discard" label="Discard" question="Discard every point that is set aside?" consequence="They will never be in history.">
-                    <ActionForm action=discard>{submit(discard, "danger", "Discard points")}</ActionForm>
+                    <PostForm action=discard>{submit(discard, "danger", "Discard points")}</PostForm>
                 </Confirm>
             </div>
             <p class="muted">"InfluxDB refused these, so history lacks them. Mend the cause there, then try again."</p>

@@ -8,7 +8,7 @@ pub use convert::check_free_json;
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{Json, Problem, Value, check_label, excerpt, limits, names};
+use crate::{Json, Problem, Value, check_label, excerpt, limits, names, rollup::Retention};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -41,6 +41,9 @@ pub struct ThingModel {
     pub ack_all: bool,
     pub require_signature: bool,
     pub learn: bool,
+    /// A replacement that leaves it out keeps what the product had, so that no history goes by oversight.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retention: Option<Retention>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -147,6 +150,7 @@ impl Default for ThingModel {
             ack_all: false,
             require_signature: false,
             learn: false,
+            retention: None,
         }
     }
 }
@@ -162,6 +166,7 @@ impl ThingModel {
             let most = limits::PROPERTIES_PER_PRODUCT;
             return Err(Problem::invalid(format!("a product has at most {most} properties")));
         }
+        self.retention.unwrap_or_default().validate()?;
         let mut taken = HashSet::new();
         for (name, property) in &self.properties {
             for spelling in std::iter::once(name).chain(&property.aliases) {
@@ -216,6 +221,21 @@ impl Property {
         Some(Self { kind, ..Self::default() })
     }
 
+    /// The values for off and on, if the property is a switch.
+    pub fn switch_positions(&self) -> Option<[Json; 2]> {
+        let named = |word: &str| {
+            let value = self.values.iter().find(|value| value.eq_ignore_ascii_case(word))?;
+            Some(Json::from(value.as_str()))
+        };
+        match (self.kind, self.values.len()) {
+            (PropertyType::Bool, _) => Some([false.into(), true.into()]),
+            (PropertyType::Enum, 2) => [["off", "on"], ["closed", "open"]]
+                .into_iter()
+                .find_map(|[off, on]| Some([named(off)?, named(on)?])),
+            _ => None,
+        }
+    }
+
     fn validate(&self) -> Result<(), String> {
         for text in self.label.iter().chain(&self.unit).chain(&self.values) {
             check_label("a label, unit or value", text).map_err(|problem| problem.message)?;
@@ -256,6 +276,11 @@ impl PropertyType {
 
     pub fn is_number(self) -> bool {
         matches!(self, Self::Float | Self::Int)
+    }
+
+    /// Whether it has rollups, and so can be drawn.
+    pub fn is_rolled_up(self) -> bool {
+        !matches!(self, Self::String | Self::Json)
     }
 
     pub fn stores(self, value: &Value) -> bool {

@@ -7,7 +7,6 @@ use muster_model::{
     DeviceAddress, Page, PageQuery, Problem, ProblemKind,
     command::{Command, CommandRequest, CommandStatus, MethodCall, ShadowPatch},
     excerpt, limits,
-    people::Role,
     record::{Change, DesiredPatch, Entry, Wish},
     shadow::ShadowDocument,
     thing::{check_free_json, check_method_name},
@@ -32,7 +31,7 @@ impl Platform {
         address: &DeviceAddress,
         patch: ShadowPatch,
     ) -> Result<ShadowDocument> {
-        actor.require(Role::Operator)?;
+        actor.require_to_command()?;
         let device = self.find_device(actor, address).await?;
         let (set, withdrawn) = read_wishes(&device, &patch)?;
         if !set.is_empty() {
@@ -53,6 +52,7 @@ impl Platform {
                 "desired state was changed after that version: read the shadow again",
             ));
         }
+        self.people.record(&mut tx, actor, "device.desire", address, patch.desired.into()).await?;
         // A patch that only withdraws asks nothing of the device.
         if !set.is_empty() {
             commands::insert(&mut tx, device.id(), &command).await?;
@@ -78,7 +78,7 @@ impl Platform {
         address: &DeviceAddress,
         call: MethodCall,
     ) -> Result<Command> {
-        actor.require(Role::Operator)?;
+        actor.require_to_command()?;
         let device = self.find_device(actor, address).await?;
         check_enabled(&device)?;
         check_call(&device, &call)?;
@@ -97,9 +97,10 @@ impl Platform {
                 .because(format!("the device has {open} unanswered calls, the most it may")));
         }
         commands::insert(&mut tx, device.id(), &command).await?;
-        tx.commit().await?;
+        let details = serde_json::json!(command.request);
+        self.commit_change(tx, actor, "device.call", address, details).await?;
         self.send_call(&device, &gateway, &command, false);
-        self.live.touch([device.id()]);
+        self.touch([device.id()]);
         Ok(command)
     }
 
@@ -152,7 +153,7 @@ impl Platform {
         for (device, id) in &calls {
             self.withdraw(*device, id).await?;
         }
-        self.live.touch(calls.into_iter().map(|(device, _)| device));
+        self.touch(calls.into_iter().map(|(device, _)| device));
         Ok(())
     }
 }

@@ -118,7 +118,9 @@ impl Platform {
         };
         self.metrics.commit_seconds.observe(started.elapsed().as_secs_f64());
         let tenants: Vec<_> =
-            jobs.iter().filter_map(|job| Some(job.report()?.sender.row.tenant_id)).collect();
+            (jobs.iter().filter_map(Job::report).filter(|report| report.replaces.is_none()))
+                .map(|report| report.sender.row.tenant_id)
+                .collect();
         for run in tenants.chunk_by(|a, b| a == b) {
             self.metrics.count_messages(run[0], run.len() as u64, self.clock.now_ms());
         }
@@ -162,8 +164,9 @@ impl Platform {
         self.metrics.rejections_evicted.inc_by(evicted as u64);
         self.metrics.count_records(&tally);
         self.metrics.unknown.inc_by(unknown.unsigned_abs());
-        if !touched.is_empty() || unknown > 0 {
-            self.live.touch(touched);
+        self.touch(touched);
+        if unknown > 0 {
+            self.live.touch_tenant(muster_store::DEFAULT_TENANT);
         }
         Ok(acknowledgements)
     }
@@ -176,7 +179,7 @@ impl Platform {
             Some(reason) => tracing::error!(reason, "ingest has stopped acknowledging"),
             None => tracing::info!("ingest is acknowledging again"),
         }
-        self.live.touch([]);
+        self.live.touch_all();
     }
 }
 
@@ -188,6 +191,9 @@ impl Batch {
         reply: Reply,
     ) -> Result<Option<Acknowledgement>> {
         match work {
+            // Someone else has processed it meanwhile.
+            Work::Report(Prepared { replaces: Some(kept), .. })
+                if !rejections::delete(tx, *kept).await? => {}
             Work::Report(report) => return self.settle(tx, report, reply == Reply::ToCaller).await,
             Work::Replied { device, reply, at_ms } => {
                 self.entries

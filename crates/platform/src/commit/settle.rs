@@ -110,10 +110,12 @@ impl Settling<'_> {
             return Ok(ack);
         };
         let mut stream = self.batch.ledger.open((device, generation.clone()));
-        stream.slots = self.report.sender.row.gateway.then(Slots::default);
+        let is_new = self.report.replaces.is_none();
+        stream.slots = (self.report.sender.row.gateway && is_new).then(Slots::default);
         let at_limit = stream.state.is_fragmented().then(|| stream.fork());
         for checked in records {
             match checked.seq.filter(|seq| stream.state.committed.contains(*seq)) {
+                Some(seq) if !is_new => self.settle_addition(tx, seq, checked, &mut stream).await?,
                 Some(seq) => self.settle_repeat(tx, seq, &checked, &mut stream, &mut ack).await?,
                 None => self.settle_record(device, checked, Some(&mut stream), &mut ack),
             }
@@ -194,6 +196,10 @@ impl Settling<'_> {
             self.warn(device, Some(index), self.locate(index, seq, &reason));
         }
         let Accepted { record, freshness, events, .. } = accepted;
+        let is_known = record.values.is_empty() && record.identity.is_none() && events.is_empty();
+        if is_known && self.report.replaces.is_some() {
+            return;
+        }
         for (ordinal, event) in events.into_iter().enumerate() {
             let generation = record.identity.as_ref().map_or("", |identity| &identity.generation);
             let fingerprint = format!("{hash} {} {generation}", seq.unwrap_or(0));
@@ -211,6 +217,34 @@ impl Settling<'_> {
             change: Change::Reported { record, freshness },
         });
         self.batch.tally.stored += 1;
+    }
+
+    /// What a corrected model finds in a record that was stored in part.
+    async fn settle_addition(
+        &mut self,
+        tx: &mut Tx,
+        seq: u64,
+        mut checked: Checked,
+        stream: &mut OpenStream,
+    ) -> Result<()> {
+        let is_same =
+            stream.stored_hash(tx, seq).await?.is_none_or(|stored| stored == checked.hash);
+        match &mut checked.verdict {
+            Ok(accepted) if is_same => {
+                // With its identity still on it, it was committed while this waited.
+                if accepted.record.identity.take().is_some() {
+                    (accepted.record.values, accepted.events) = Default::default();
+                }
+                let is_whole = accepted.left_out.is_empty() && !accepted.record.values.is_empty();
+                stream.state.partial = stream.state.partial.saturating_sub(is_whole.into());
+            }
+            Ok(_) => {
+                checked.verdict = Err("it is already stored with other content, which stays".into())
+            }
+            Err(_) => {}
+        }
+        self.settle_record(stream.key.0, checked, None, &mut StreamAck::default());
+        Ok(())
     }
 
     async fn settle_repeat(

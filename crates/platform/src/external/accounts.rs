@@ -99,7 +99,7 @@ impl Platform {
             let fault = step.as_ref().err().map(|problem| problem.message.clone());
             if std::mem::replace(&mut self.accounts.progress.lock().fault, fault.clone()) != fault {
                 self.log_failure("updating the broker's accounts", step.clone().map(drop));
-                self.live.touch([]);
+                self.live.touch_all();
             }
             was_idle = step.as_ref().map_or(was_idle, |has_worked| !has_worked);
             if step != Ok(true) {
@@ -132,7 +132,7 @@ impl Platform {
             if must_compare {
                 self.note_drift(bridge).await?;
                 *compared_session = session;
-                self.live.touch([]);
+                self.live.touch_all();
             }
             return Ok(must_compare);
         }
@@ -152,7 +152,7 @@ impl Platform {
         account_changes::clear(&self.db, &changes).await?;
         self.accounts.progress.lock().done += accounts.len() as u64;
         self.accounts.applied.send_replace(());
-        self.live.touch([]);
+        self.live.touch_all();
         Ok(true)
     }
 

@@ -45,9 +45,9 @@ impl Platform {
     /// It comes back if it publishes again.
     pub async fn dismiss(&self, actor: &Actor, address: &DeviceAddress) -> Result<()> {
         self.find_sighting(actor, address).await?;
-        sightings::delete(&self.db, address).await?;
-        self.live.touch([]);
-        Ok(())
+        let mut tx = self.db.begin().await?;
+        sightings::delete(&mut tx, address).await?;
+        self.commit_change(tx, actor, "inbox.dismiss", address, Default::default()).await
     }
 
     async fn find_sighting(&self, actor: &Actor, address: &DeviceAddress) -> Result<()> {

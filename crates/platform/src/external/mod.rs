@@ -62,9 +62,10 @@ impl Bridged {
             platform.returns.add(device.id(), channel == Uplink::CommandGet);
         }
         Ok(match channel {
-            Uplink::Report => {
-                Some(Work::Report(platform.prepare_report(device, payload, received_ms).await?))
-            }
+            Uplink::Report => Some(Work::Report(match platform.admit(&device, received_ms) {
+                Ok(()) => platform.prepare_report(device, payload, received_ms).await?,
+                Err(problem) => Prepared::over_quota(device, payload, received_ms, problem),
+            })),
             Uplink::CommandReply => {
                 Some(platform.prepare_reply(device, payload, received_ms).await?)
             }

@@ -49,7 +49,7 @@ impl Platform {
                 biased;
                 () = self.stopping.cancelled() => return,
                 () = self.returns.added.notified() => {}
-                _ = status.changed() => self.live.touch([]),
+                _ = status.changed() => self.live.touch_all(),
             }
         }
     }

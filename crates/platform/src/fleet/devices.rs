@@ -1,6 +1,6 @@
 use muster_model::{
-    DeviceAddress, DeviceId, Problem, check_label,
-    fleet::{Device, DevicePatch, IssuedDevice, NewDevice},
+    DeviceAddress, DeviceId, Json, Problem, check_label,
+    fleet::{Device, DevicePatch, Event, IssuedDevice, NewDevice, Replacement},
     limits,
     people::Role,
     record::{Change, Entry},
@@ -9,10 +9,15 @@ use muster_model::{
 use muster_store::{
     Tx,
     devices::{self, DeviceRow},
+    events::{self, NewEvent},
     journal, products, sightings,
 };
+use serde_json::json;
 
-use crate::{Actor, Platform, Result, external::accounts::Access, registry::Product, secrets};
+use crate::{
+    Actor, Platform, Result, external::accounts::Access, people::differences, registry::Product,
+    secrets, tenants::check_device_quota,
+};
 
 const CREDENTIAL_CHARS: usize = 32;
 
@@ -50,18 +55,19 @@ impl Platform {
         row.id = devices::insert(&mut tx, &row)
             .await?
             .ok_or_else(|| Problem::conflict(format!("the device {address} already exists")))?;
+        check_device_quota(&mut tx, actor.tenant).await?;
         sightings::delete(&mut tx, &address).await?;
         let change = self.note_access(&mut tx, &address, Access::Granted).await?;
-        let committed = tx.commit().await;
+        let committed = self.commit_change(tx, actor, "device.create", &address, Json::Null).await;
         self.registry.forget_absence(&address);
+        self.directory.outdate([]);
         committed?;
-        self.live.touch([]);
         self.await_access(change).await;
-        self.issue(row, password).await
+        self.issue(actor, row, password).await
     }
 
     pub async fn device(&self, actor: &Actor, address: &DeviceAddress) -> Result<Device> {
-        self.describe(&self.find_device(actor, address).await?.row).await
+        self.describe(actor, &self.find_device(actor, address).await?.row).await
     }
 
     pub async fn update_device(
@@ -70,7 +76,18 @@ impl Platform {
         address: &DeviceAddress,
         patch: DevicePatch,
     ) -> Result<Device> {
+        self.change_device(actor, address, |_| patch).await
+    }
+
+    /// `patch_for` sees the device as it is under the write lock.
+    pub(super) async fn change_device(
+        &self,
+        actor: &Actor,
+        address: &DeviceAddress,
+        patch_for: impl FnOnce(&DeviceRow) -> DevicePatch,
+    ) -> Result<Device> {
         let (mut tx, mut row) = self.lock_device(actor, address).await?;
+        let (before, patch) = (json!(self.describe(actor, &row).await?), patch_for(&row));
         let route_before = (row.via_id, row.disabled);
         apply(&mut tx, &*self.find_product(actor, address.product_key()).await?, &mut row, patch)
             .await?;
@@ -80,10 +97,18 @@ impl Platform {
             (true, false) => self.note_access(&mut tx, address, Access::Granted).await?,
             _ => None,
         };
-        let committed = tx.commit().await;
+        let mut changed = differences(&before, &json!(self.describe(actor, &row).await?));
+        changed.as_object_mut().into_iter().for_each(|facts| {
+            facts.retain(|key, _| !["online", "lastSeen"].contains(&key.as_str()))
+        });
+        let committed = match changed == json!({}) {
+            true => Ok(tx.commit().await?),
+            false => self.commit_change(tx, actor, "device.change", address, changed).await,
+        };
         self.registry.forget_device(row.id);
+        self.directory.outdate([row.id]);
         committed?;
-        self.live.touch([row.id]);
+        self.touch([row.id]);
         self.await_access(change).await;
         if row.disabled {
             self.broker.disconnect(row.id);
@@ -91,7 +116,7 @@ impl Platform {
         } else if (row.via_id, row.disabled) != route_before {
             self.send_outstanding(&self.find_device(actor, address).await?, false).await?;
         }
-        self.describe(&row).await
+        self.describe(actor, &row).await
     }
 
     pub async fn rotate_credentials(
@@ -99,16 +124,49 @@ impl Platform {
         actor: &Actor,
         address: &DeviceAddress,
     ) -> Result<IssuedDevice> {
-        let (mut tx, mut row) = self.lock_device(actor, address).await?;
+        let (tx, row) = self.lock_device(actor, address).await?;
+        self.reissue(tx, actor, address, row, "device.newCredentials").await
+    }
+
+    /// The new hardware carries on under the old one's name, with its history and desired state.
+    pub async fn replace_hardware(
+        &self,
+        actor: &Actor,
+        address: &DeviceAddress,
+        Replacement { note }: Replacement,
+    ) -> Result<IssuedDevice> {
+        check_label("the note", &note)?;
+        let (mut tx, row) = self.lock_device(actor, address).await?;
+        let details = [("description", note), ("by", actor.name.clone())];
+        let details = details.into_iter().map(|(key, text)| (key.into(), text.into())).collect();
+        let event =
+            Event { timestamp: self.clock.now_ms(), kind: "hardware_replaced".into(), details };
+        let fingerprint = secrets::token(8);
+        events::insert(
+            &mut tx,
+            &[NewEvent { device: row.id, tiebreak: 0, ordinal: 0, fingerprint, event }],
+        )
+        .await?;
+        self.reissue(tx, actor, address, row, "device.replaceHardware").await
+    }
+
+    async fn reissue(
+        &self,
+        mut tx: Tx,
+        actor: &Actor,
+        address: &DeviceAddress,
+        mut row: DeviceRow,
+        action: &str,
+    ) -> Result<IssuedDevice> {
         let password = renew_credentials(&mut row);
         devices::update(&mut tx, &row).await?;
         let change = self.note_access(&mut tx, address, Access::Revoked).await?;
-        let committed = tx.commit().await;
+        let committed = self.commit_change(tx, actor, action, address, Json::Null).await;
         self.registry.forget_device(row.id);
         committed?;
         self.broker.disconnect(row.id);
         self.await_access(change).await;
-        self.issue(row, password).await
+        self.issue(actor, row, password).await
     }
 
     /// Its shadow, history and all else on record go with it.
@@ -117,6 +175,7 @@ impl Platform {
         let children = devices::children(&mut tx, row.id).await?;
         devices::delete(&mut tx, row.id).await?;
         let change = self.note_access(&mut tx, address, Access::Revoked).await?;
+        self.people.record(&mut tx, actor, "device.delete", address, Json::Null).await?;
         let head = journal::head(&mut tx).await?;
         let committed = self
             .commit_entries(
@@ -130,6 +189,7 @@ impl Platform {
             )
             .await;
         children.into_iter().chain([row.id]).for_each(|device| self.registry.forget_device(device));
+        self.directory.outdate([row.id]);
         committed?;
         self.broker.disconnect(row.id);
         self.presence.forget(row.id);
@@ -138,8 +198,8 @@ impl Platform {
         Ok(())
     }
 
-    pub(crate) async fn describe(&self, row: &DeviceRow) -> Result<Device> {
-        let gateway = match row.via_id {
+    pub(crate) async fn describe(&self, actor: &Actor, row: &DeviceRow) -> Result<Device> {
+        let gateway = match row.via_id.filter(|gateway| actor.reaches_device(*gateway)) {
             Some(id) => self.registry.by_id(id).await?,
             None => None,
         };
@@ -156,11 +216,12 @@ impl Platform {
             online: online && !row.disabled,
             last_seen,
             created_at: row.created_ms,
+            values: None,
         })
     }
 
-    async fn issue(&self, row: DeviceRow, password: String) -> Result<IssuedDevice> {
-        let device = self.describe(&row).await?;
+    async fn issue(&self, actor: &Actor, row: DeviceRow, password: String) -> Result<IssuedDevice> {
+        let device = self.describe(actor, &row).await?;
         Ok(IssuedDevice { username: device.login(), device, secret: row.secret, password })
     }
 

@@ -23,6 +23,8 @@ impl Platform {
         actor: Actor,
         filter: DeviceFilter,
     ) -> Result<impl Stream<Item = Result<String>>> {
+        // Live values would move devices from page to page.
+        let filter = DeviceFilter { sort: None, columns: None, ..filter };
         let (first, next) = self.devices_as_csv(&actor, &filter, None).await?;
         let rest = stream::try_unfold(next, move |cursor| {
             let (platform, actor, filter) = (self.clone(), actor.clone(), filter.clone());

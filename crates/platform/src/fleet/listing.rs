@@ -1,12 +1,15 @@
 //! The fleet at a glance, and device by device.
 
+use std::collections::{HashMap, HashSet};
+
 use muster_model::{
-    Page, PageQuery, Problem,
-    fleet::{Device, DeviceFilter, DeviceStatus, Overview},
+    DeviceId, Page, PageQuery, Problem,
+    fleet::{Device, DeviceFilter, Overview},
+    limits,
     shadow::ShadowDocument,
 };
 use muster_store::{
-    devices::{self, DeviceRow, Selection},
+    devices::{self, DeviceRow},
     products, rejections,
 };
 
@@ -20,99 +23,92 @@ pub struct DeviceState {
 }
 
 impl Platform {
-    /// By name.
     pub async fn devices(
         &self,
         actor: &Actor,
         filter: &DeviceFilter,
         page: &PageQuery,
     ) -> Result<Page<Device>> {
-        let rows = self.select(actor, filter, page, |_| true).await?;
-        let mut items = Vec::new();
-        for row in &rows.items {
-            items.push(self.describe(row).await?);
+        let columns = filter.columns();
+        if columns.len() > limits::PROPERTIES_PER_PRODUCT {
+            return Err(Problem::invalid("columns names more properties than a product can have"));
         }
-        Ok(Page { items, next: rows.next })
+        let Page { items: ids, next } = self.matcher(actor, filter).await?.page(page).await?;
+        let mut items = Vec::new();
+        for row in self.rows_of(&ids).await? {
+            let values = self.shadows.with_readings(|readings| {
+                let value =
+                    |name: &&str| Some((name.to_string(), readings.get(row.id, name)?.to_json()));
+                filter.columns.as_ref().map(|_| columns.iter().filter_map(value).collect())
+            });
+            items.push(Device { values, ..self.describe(actor, &row).await? });
+        }
+        Ok(Page { items, next })
     }
 
-    /// Devices with their shadows, of the products whose keys `in_product` accepts.
+    /// Devices with their shadows. `of_products` narrows a filter that names no product.
     pub async fn device_states(
         &self,
         actor: &Actor,
         filter: &DeviceFilter,
         page: &PageQuery,
-        in_product: impl Fn(&str) -> bool,
+        of_products: Option<&[&str]>,
     ) -> Result<Page<DeviceState>> {
-        let rows = self.select(actor, filter, page, in_product).await?;
+        let mut matcher = self.matcher(actor, filter).await?;
+        if let Some(keys) = of_products {
+            let mut products = HashSet::new();
+            for key in keys {
+                products.insert(self.find_product(actor, key).await?.id);
+            }
+            matcher.products.get_or_insert(products);
+        }
+        let Page { items: ids, next } = matcher.page(page).await?;
         self.feed.catch_up(&self.feed.shadow).await;
         let mut items = Vec::new();
-        for row in &rows.items {
+        for row in self.rows_of(&ids).await? {
             items.push(DeviceState {
-                device: self.describe(row).await?,
+                device: self.describe(actor, &row).await?,
                 shadow: self.shadows.get(row.id).document(&row.name),
             });
         }
-        Ok(Page { items, next: rows.next })
+        Ok(Page { items, next })
     }
 
     pub async fn overview(&self, actor: &Actor) -> Result<Overview> {
-        let (now_ms, found) = (self.clock.now_ms(), self.health.found());
+        let (fault, history_fault) = (self.fault(), self.health.found().why_history_waits());
+        if let Some(reach) = &actor.reach {
+            // Rates and refusals are kept for the whole tenant.
+            let presences = self.presences(actor, &DeviceFilter::default()).await?;
+            return Ok(Overview {
+                products: reach.products.len() as u64,
+                devices: presences.total(),
+                online: presences.online,
+                recent_messages: Vec::new(),
+                messages_per_minute: 0,
+                recent_rejections: Vec::new(),
+                fault,
+                history_fault,
+            });
+        }
+        let now_ms = self.clock.now_ms();
         let recent_messages = self.metrics.recent_messages(actor.tenant, now_ms);
+        let refusals = rejections::newest_of_tenant(&self.db, actor.tenant, RECENT_REJECTIONS);
         Ok(Overview {
             products: products::count(&self.db, actor.tenant).await?.unsigned_abs(),
             devices: devices::count(&self.db, actor.tenant).await?.unsigned_abs(),
             online: self.presence.count_online(Some(actor.tenant)) as u64,
             messages_per_minute: Metrics::per_minute(&recent_messages, now_ms),
             recent_messages,
-            recent_rejections: rejections::newest_of_tenant(
-                &self.db,
-                actor.tenant,
-                RECENT_REJECTIONS,
-            )
-            .await?,
-            fault: self.fault(),
-            history_fault: found.why_history_waits(),
+            recent_rejections: refusals.await?,
+            fault,
+            history_fault,
         })
     }
 
-    async fn select(
-        &self,
-        actor: &Actor,
-        filter: &DeviceFilter,
-        page: &PageQuery,
-        in_product: impl Fn(&str) -> bool,
-    ) -> Result<Page<DeviceRow>> {
-        let limit = page.limit()?;
-        let product = match &filter.product {
-            Some(key) => Some(self.find_product(actor, key).await?.id),
-            None => None,
-        };
-        let after = match &page.cursor {
-            Some(cursor) => cursor
-                .split_once('_')
-                .and_then(|(product, name)| Some((name, product.parse().ok()?))),
-            None => Some(("", 0)),
-        };
-        let after = after
-            .ok_or_else(|| Problem::invalid("cursor must be the `next` of an earlier page"))?;
-        let search = filter.search.as_deref().unwrap_or_default().trim();
-        muster_model::check_label("search", search)?;
-        let status_of = |row: &DeviceRow| match (row.disabled, self.presence.of(row.id).0) {
-            (true, _) => DeviceStatus::Disabled,
-            (false, true) => DeviceStatus::Online,
-            (false, false) => DeviceStatus::Offline,
-        };
-        let keep = |row: &DeviceRow| {
-            in_product(&row.product_key)
-                && filter.status.is_none_or(|wanted| wanted == status_of(row))
-        };
-        let rows = devices::list(
-            &self.db,
-            Selection { tenant: actor.tenant, product, search, after },
-            limit + 1,
-            keep,
-        )
-        .await?;
-        Ok(Page::cut(rows, limit, |row| format!("{}_{}", row.product_id, row.name)))
+    /// In the order given, without any that has gone meanwhile.
+    pub(super) async fn rows_of(&self, ids: &[DeviceId]) -> Result<Vec<DeviceRow>> {
+        let rows = devices::by_ids(&self.db, ids).await?.into_iter();
+        let mut rows: HashMap<_, _> = rows.map(|row| (row.id, row)).collect();
+        Ok(ids.iter().filter_map(|id| rows.remove(id)).collect())
     }
 }

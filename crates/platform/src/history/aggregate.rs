@@ -1,17 +1,18 @@
-//! Folds readings, given in order, into one point per window.
+//! Folds readings and rollups, given in order, into one point per window.
 
 use std::ops::Range;
 
 use muster_model::{
     Json, Value,
     history::{Aggregate, HistoryPage},
+    rollup::Summary,
 };
 
 use super::windows::Windows;
 
-pub struct Aggregator {
+pub struct Aggregator<'a> {
     aggregate: Aggregate,
-    windows: Windows,
+    windows: &'a Windows,
     limit: usize,
     page: HistoryPage,
     open: Option<Window>,
@@ -26,13 +27,11 @@ struct Window {
     weight: u64,
     mean: f64,
     sum: f64,
-    /// Kept beside `sum`, because a float would round a counter's last digits.
-    whole_sum: i128,
-    chosen: Option<Value>,
+    readings: Option<Summary>,
 }
 
-impl Aggregator {
-    pub fn new(aggregate: Aggregate, windows: Windows, limit: usize) -> Self {
+impl<'a> Aggregator<'a> {
+    pub fn new(aggregate: Aggregate, windows: &'a Windows, limit: usize) -> Self {
         Self {
             aggregate,
             windows,
@@ -47,14 +46,23 @@ impl Aggregator {
         self.held = value.as_number().map(|number| (time_ms, number));
     }
 
-    /// False once the page is full.
-    pub fn add(&mut self, time_ms: i64, value: Value) -> bool {
-        let aggregate = self.aggregate;
-        if aggregate == Aggregate::Twa {
-            self.hold_until(time_ms);
-            self.hold_from(time_ms, &value);
-        } else if let Some(window) = self.window_at(time_ms) {
-            window.add(aggregate, value);
+    /// It counts towards the window in which it starts. False once the page is full.
+    pub fn add(&mut self, summary: Summary) -> bool {
+        if self.aggregate == Aggregate::Twa {
+            self.hold_until(summary.first_ms);
+            if summary.last_ms > summary.first_ms
+                && let Some(window) = self.window_at(summary.first_ms)
+            {
+                let length_ms = summary.last_ms.abs_diff(summary.first_ms);
+                window.weigh(summary.held_mean(), length_ms, summary.area);
+            }
+            self.hold_from(summary.last_ms, &summary.last);
+        } else if let Some(window) = self.window_at(summary.first_ms) {
+            window.weigh(summary.mean(), summary.count, summary.sum);
+            match &mut window.readings {
+                Some(readings) => readings.extend(summary),
+                None => window.readings = Some(summary),
+            }
         }
         self.page.next.is_none()
     }
@@ -70,7 +78,8 @@ impl Aggregator {
             && let Some(window) = self.window_at(from_ms)
         {
             let until_ms = end_ms.min(window.times.end);
-            window.weigh(number, until_ms.abs_diff(from_ms));
+            let length_ms = until_ms.abs_diff(from_ms);
+            window.weigh(number, length_ms, number * length_ms as f64);
             self.held = Some((until_ms, number));
         }
     }
@@ -99,43 +108,29 @@ impl Aggregator {
 }
 
 impl Window {
-    fn add(&mut self, aggregate: Aggregate, value: Value) {
-        self.weigh(value.as_number().unwrap_or(0.0), 1);
-        if let Value::Int(number) = value {
-            self.whole_sum += i128::from(number);
-        }
-        let is_below = |a: &Value, b: &Value| match (a, b) {
-            (Value::Int(a), Value::Int(b)) => a < b,
-            _ => a.as_number() < b.as_number(),
-        };
-        match (aggregate, &self.chosen) {
-            (Aggregate::Min, Some(least)) if !is_below(&value, least) => {}
-            (Aggregate::Max, Some(most)) if !is_below(most, &value) => {}
-            _ => self.chosen = Some(value),
-        }
-    }
-
-    fn weigh(&mut self, number: f64, weight: u64) {
+    fn weigh(&mut self, mean: f64, weight: u64, total: f64) {
         self.weight += weight;
-        self.sum += number * weight as f64;
+        self.sum += total;
         let share = weight as f64 / self.weight as f64;
-        self.mean = self.mean * (1.0 - share) + number * share;
+        self.mean = self.mean * (1.0 - share) + mean * share;
     }
 
     fn result(&self, aggregate: Aggregate) -> Json {
-        match (aggregate, &self.chosen) {
+        match (aggregate, &self.readings) {
             (Aggregate::Count, _) => self.weight.into(),
             // The running mean rounds more, and serves only where the sum has overflowed.
             (Aggregate::Mean | Aggregate::Twa, _) => {
-                if self.sum.is_finite() { self.sum / self.weight as f64 } else { self.mean }.into()
+                if self.sum.abs() < f64::MAX { self.sum / self.weight as f64 } else { self.mean }
+                    .into()
             }
-            (Aggregate::Sum, Some(Value::Int(_))) => {
-                i64::try_from(self.whole_sum).map_or_else(|_| self.sum.into(), Json::from)
+            (Aggregate::Sum, Some(Summary { last: Value::Int(_), whole_sum, .. })) => {
+                i64::try_from(*whole_sum).map_or_else(|_| self.sum.into(), Json::from)
             }
             (Aggregate::Sum, _) => self.sum.into(),
-            (Aggregate::Min | Aggregate::Max | Aggregate::Last, chosen) => {
-                chosen.as_ref().map_or(Json::Null, Value::to_json)
-            }
+            (Aggregate::Min, Some(readings)) => readings.min.to_json(),
+            (Aggregate::Max, Some(readings)) => readings.max.to_json(),
+            (Aggregate::Last, Some(readings)) => readings.last.to_json(),
+            (_, None) => Json::Null,
         }
     }
 }

@@ -47,7 +47,9 @@ impl Platform {
         let to_ms = times.end.min(self.clock.now_ms() + muster_model::limits::CLOCK_LEAD_MS);
         let export =
             Export { platform: self.clone(), device: device.id(), properties, zone, to_ms };
-        let (first, next) = export.page((times.start.max(self.retention_start_ms()), 0)).await?;
+        let (first, next) = export
+            .page((times.start.max(self.kept_from_ms(&device.product.model, None)), 0))
+            .await?;
         let rest = stream::try_unfold((export, next), async |(export, from)| {
             let Some(from) = from else { return Ok(None) };
             let (page, next) = export.page(from).await?;

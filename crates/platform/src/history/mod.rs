@@ -1,8 +1,11 @@
-//! Raw and aggregated history. Aggregates are computed from stored points when they are asked
-//! for, so late data and replays can never count twice.
+//! Raw and aggregated history.
 
 mod aggregate;
 mod export;
+mod retention;
+mod rolling;
+mod series;
+mod walk;
 mod windows;
 
 use std::{ops::Range, time::Duration};
@@ -10,17 +13,18 @@ use std::{ops::Range, time::Duration};
 use jiff::tz::TimeZone;
 use muster_model::{
     DeviceAddress, DeviceId, Problem, Value, excerpt,
-    history::{Aggregate, HistoryPage, HistoryQuery, Spread},
+    history::{Aggregate, HistoryPage, HistoryQuery},
+    rollup::{Level, Summary},
     thing::PropertyType,
 };
 use muster_store::history::Span;
+pub use rolling::Marks;
 
-use self::{aggregate::Aggregator, windows::Windows};
+use self::{aggregate::Aggregator, walk::Walk, windows::Windows};
 use crate::{Actor, Platform, Result, registry::Known};
 
-/// How many readings are in memory at a time while many are folded into few.
-const SCAN_STEP: usize = 20_000;
 const SLOW_READ: Duration = Duration::from_secs(1);
+const HISTORY_PATIENCE: Duration = Duration::from_secs(15);
 
 impl Platform {
     pub async fn history(
@@ -31,77 +35,30 @@ impl Platform {
     ) -> Result<HistoryPage> {
         let device = self.find_device(actor, address).await?;
         let times = query.times()?;
-        let times = times.start.max(self.retention_start_ms())..times.end;
-        let property = self.stored_name(&device, &query.property)?;
+        let (property, kind) = self.stored_as(&device, &query.property)?;
         self.feed.catch_up(&self.feed.history).await;
         match query.every_ms()? {
-            Some(every_ms) => self.aggregated(&device, property, times, every_ms, query).await,
+            Some(every_ms) => {
+                self.aggregated(&device, (property, kind), times, every_ms, query).await
+            }
             None if query.agg.is_some() => {
                 Err(Problem::invalid("agg needs every, such as every=1h"))
             }
-            None => self.raw(device.id(), property, times, query).await,
+            None => {
+                let from_ms = times.start.max(self.kept_from_ms(&device.product.model, None));
+                self.raw(device.id(), property, from_ms..times.end, query).await
+            }
         }
     }
 
-    /// A chart's worth of one property: a spread for each `width_ms` that has readings.
-    /// An enum's value counts as its place in the model.
-    pub async fn spreads(
-        &self,
-        actor: &Actor,
-        address: &DeviceAddress,
-        property: &str,
-        times: Range<i64>,
-        width_ms: i64,
-    ) -> Result<Vec<Spread>> {
-        let device = self.find_device(actor, address).await?;
-        let choices =
-            device.product.property(property).map_or(&[][..], |(_, property)| &property.values);
-        let number = |value: &Value| match value {
-            Value::Text(text) => {
-                choices.iter().position(|choice| choice == text).map(|place| place as f64)
-            }
-            other => other.as_number(),
-        };
-        let width_ms = width_ms.max(1);
-        let (mut spreads, mut in_last) = (Vec::<Spread>::new(), 0.0);
-        self.feed.catch_up(&self.feed.history).await;
-        self.scan(
-            device.id(),
-            property,
-            times.start.max(self.retention_start_ms())..times.end,
-            |time_ms, value| {
-                let Some(number) = number(&value) else { return true };
-                match spreads
-                    .last_mut()
-                    .filter(|last| last.time_ms / width_ms == time_ms / width_ms)
-                {
-                    Some(last) => {
-                        in_last += 1.0;
-                        let mean = last.mean - last.mean / in_last + number / in_last;
-                        *last = Spread {
-                            time_ms,
-                            min: last.min.min(number),
-                            mean,
-                            max: last.max.max(number),
-                            last: number,
-                        };
-                    }
-                    None => {
-                        in_last = 1.0;
-                        spreads.push(Spread {
-                            time_ms,
-                            min: number,
-                            mean: number,
-                            max: number,
-                            last: number,
-                        });
-                    }
-                }
-                true
-            },
-        )
-        .await?;
-        Ok(spreads)
+    /// For work that would go wrong on history that lacks a record. `done` says what cannot be done to it yet.
+    pub(crate) async fn await_history(&self, position: u64, done: &str) -> Result<()> {
+        if self.feed.history.reaches(position, HISTORY_PATIENCE).await {
+            return Ok(());
+        }
+        let cause =
+            self.health.found().why_history_waits().unwrap_or_else(|| "it is catching up".into());
+        Err(Problem::unavailable(format!("history cannot be {done} yet: {cause}")))
     }
 
     /// Gives up a slow read once InfluxDB is known to be down, which is long before it would time out.
@@ -121,12 +78,22 @@ impl Platform {
     }
 
     /// A property that has left the model can still be read.
-    fn stored_name<'a>(&self, device: &'a Known, spelling: &'a str) -> Result<&'a str> {
-        match device.product.property(spelling) {
-            Some((name, _)) => Ok(name),
-            None if self.shadows.get(device.id()).reported.contains_key(spelling) => Ok(spelling),
-            None => Err(Problem::not_found("property", spelling)),
-        }
+    fn stored_as<'a>(
+        &self,
+        device: &'a Known,
+        spelling: &'a str,
+    ) -> Result<(&'a str, PropertyType)> {
+        let former = || {
+            let held = self
+                .shadows
+                .with_readings(|readings| readings.get(device.id(), spelling).cloned())?;
+            Some((spelling, PropertyType::ALL.into_iter().find(|kind| kind.stores(&held))?))
+        };
+        let modelled = device
+            .product
+            .property(spelling)
+            .map(|(name, property)| (name.as_str(), property.kind));
+        modelled.or_else(former).ok_or_else(|| Problem::not_found("property", spelling))
     }
 
     async fn raw(
@@ -154,64 +121,60 @@ impl Platform {
     async fn aggregated(
         &self,
         device: &Known,
-        property: &str,
+        (property, kind): (&str, PropertyType),
         times: Range<i64>,
         every_ms: i64,
         query: &HistoryQuery,
     ) -> Result<HistoryPage> {
         let aggregate = query.agg.unwrap_or_default();
-        let is_text = |kind: PropertyType| !kind.is_number() && kind != PropertyType::Bool;
-        if device.product.property(property).is_some_and(|(_, property)| is_text(property.kind))
-            && !matches!(aggregate, Aggregate::Count | Aggregate::Last)
-        {
+        let is_text = !kind.is_number() && kind != PropertyType::Bool;
+        if is_text && !matches!(aggregate, Aggregate::Count | Aggregate::Last) {
             return Err(Problem::invalid(format!(
                 "\"{property}\" is not a number: use agg=count or agg=last"
             )));
         }
-        let zone = query.tz.as_deref().map_or(Ok(TimeZone::UTC), named_zone)?;
+        let (now_ms, zone) =
+            (self.clock.now_ms(), query.tz.as_deref().map_or(Ok(TimeZone::UTC), named_zone)?);
+        let windows = Windows { every_ms, zone };
+        let [wanted, coarsest] =
+            windows.levels(now_ms).map(|level| level.filter(|_| kind.is_rolled_up()));
+        let [resumed_ms] = query.position()?.unwrap_or([i64::MIN]);
         let start_ms =
-            query.position()?.map_or(times.start, |[resumed_ms]| resumed_ms.max(times.start));
-        let hold_until_ms = times.end.min(self.clock.now_ms());
-        let mut aggregator = Aggregator::new(aggregate, Windows { every_ms, zone }, query.limit()?);
+            resumed_ms.max(times.start).max(self.kept_from_ms(&device.product.model, coarsest));
+        let mut aggregator = Aggregator::new(aggregate, &windows, query.limit()?);
         if aggregate == Aggregate::Twa
-            && let Some(before) = self
-                .read_history(self.history.last_in(
-                    device.id(),
-                    property,
-                    self.retention_start_ms()..start_ms,
-                ))
-                .await?
-            && let Some(value) = before.value(property)
+            && let Some(value) = self.value_before(device, property, start_ms.min(now_ms)).await?
         {
-            aggregator.hold_from(start_ms, value);
+            aggregator.hold_from(start_ms, &value);
         }
-        self.scan(device.id(), property, start_ms..times.end, |time_ms, value| {
-            aggregator.add(time_ms, value)
-        })
-        .await?;
-        Ok(aggregator.finish(hold_until_ms))
+        let fits = &|summary: &Summary| summary.last_ms < windows.around(summary.first_ms).end;
+        let visit = &mut |summary| aggregator.add(summary);
+        let walk = Walk { platform: self, device, property, fits, visit };
+        walk.run(start_ms..times.end, wanted, coarsest).await?;
+        Ok(aggregator.finish(times.end.min(now_ms)))
     }
 
-    /// Visits readings in order until `visit` returns false.
-    async fn scan(
+    async fn value_before(
         &self,
-        device: DeviceId,
+        device: &Known,
         property: &str,
-        times: Range<i64>,
-        mut visit: impl FnMut(i64, Value) -> bool,
-    ) -> Result<()> {
-        let mut next = Some((times.start, 0));
-        while let Some(from) = next {
-            let (span, records);
-            span = Span { device, property: Some(property), from, to_ms: times.end };
-            (records, next) = self.read_history(self.history.read(span, SCAN_STEP)).await?;
-            if !records.into_iter().all(|mut record| {
-                record.values.pop().is_none_or(|(_, value)| visit(record.time_ms, value))
-            }) {
-                break;
-            }
+        time_ms: i64,
+    ) -> Result<Option<Value>> {
+        let raw = self.kept_from_ms(&device.product.model, None)..time_ms;
+        let until_ms = raw.start.min(time_ms);
+        if let Some(record) =
+            self.read_history(self.history.last_in(device.id(), property, raw)).await?
+        {
+            return Ok(record.value(property).cloned());
         }
-        Ok(())
+        let mut last = None;
+        let visit = &mut |summary: Summary| {
+            last = Some(summary.last);
+            true
+        };
+        let walk = Walk { platform: self, device, property, fits: &|_| true, visit };
+        walk.run(0..until_ms, Some(Level::Day), Some(Level::Day)).await?;
+        Ok(last)
     }
 }
 

@@ -3,7 +3,10 @@
 use std::ops::Range;
 
 use jiff::{Timestamp, tz::TimeZone};
-use muster_model::time::{HOUR_MS, SECOND_MS};
+use muster_model::{
+    rollup::Level,
+    time::{HOUR_MS, SECOND_MS},
+};
 
 pub struct Windows {
     pub every_ms: i64,
@@ -11,9 +14,23 @@ pub struct Windows {
 }
 
 impl Windows {
+    /// The coarsest level whose windows line up with these now, and the coarsest that is no longer than they are.
+    pub fn levels(&self, now_ms: i64) -> [Option<Level>; 2] {
+        [self.offset_ms(now_ms), 0].map(|offset_ms| {
+            let divides = |level: &Level| {
+                [self.every_ms, offset_ms].iter().all(|ms| ms % level.length_ms() == 0)
+            };
+            Level::ALL.into_iter().rev().find(divides)
+        })
+    }
+
+    fn offset_ms(&self, time_ms: i64) -> i64 {
+        Timestamp::from_millisecond(time_ms)
+            .map_or(0, |time| i64::from(self.zone.to_offset(time).seconds()) * SECOND_MS)
+    }
+
     pub fn around(&self, time_ms: i64) -> Range<i64> {
-        let offset_ms = Timestamp::from_millisecond(time_ms)
-            .map_or(0, |time| i64::from(self.zone.to_offset(time).seconds()) * SECOND_MS);
+        let offset_ms = self.offset_ms(time_ms);
         let local_start_ms = time_ms + offset_ms - (time_ms + offset_ms).rem_euclid(self.every_ms);
         let [start_ms, end_ms] = [local_start_ms, local_start_ms + self.every_ms].map(|local_ms| {
             // Short windows go by the offset, so that the hour that autumn repeats is two windows.

@@ -3,12 +3,14 @@
 mod check;
 mod learn;
 mod prepare;
+mod reprocess;
 mod tiebreak;
 
 use bytes::Bytes;
 pub use check::{Accepted, Checked};
 use muster_model::{DeviceAddress, ProblemKind, ack::Acknowledgement, people::Role};
 pub use prepare::{Group, Prepared};
+pub(crate) use reprocess::as_message;
 pub use tiebreak::Arrivals;
 
 use crate::{
@@ -57,6 +59,7 @@ impl Platform {
     ) -> Result<Acknowledgement> {
         let received_ms = self.clock.now_ms();
         self.mark_heard(device, received_ms);
+        self.admit(device, received_ms)?;
         let room = self.queue.reserve(payload.len()).await?;
         let prepared = self.prepare_report(device.clone(), payload, received_ms).await?;
         Ok(room.commit(Work::Report(prepared), Reply::ToCaller).await?.unwrap_or_default())

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use bytes::Bytes;
 use muster_model::{
-    DeviceAddress, Json, RangeSet,
+    DeviceAddress, Json, Problem, RangeSet,
     ack::Failure,
     excerpt,
     message::{Loss, Message, Origin},
@@ -30,6 +30,8 @@ pub struct Prepared {
     pub queue: Option<Box<Result<QueueState, String>>>,
     /// An error means that the message failed whole.
     pub groups: Result<Vec<Group>, Failure>,
+    /// The kept refusal that this is being processed again from.
+    pub replaces: Option<i64>,
 }
 
 /// What a message holds for one stream, or for one device's records that have no identity.
@@ -67,7 +69,16 @@ impl Prepared {
             is_batch: false,
             queue: None,
             groups: Err(failure),
+            replaces: None,
         }
+    }
+
+    /// For a message that nobody would send again unless told to.
+    pub fn over_quota(sender: Known, payload: Bytes, received_ms: i64, problem: Problem) -> Self {
+        let id =
+            Message::parse(&payload).map_or_else(|unreadable| unreadable.id, |message| message.id);
+        let failure = Failure::retryable("over_quota", problem.message);
+        Self { id, ..Self::refused(sender, Uplink::Report.suffix(), payload, received_ms, failure) }
     }
 }
 
@@ -96,6 +107,9 @@ impl Platform {
             ),
             Err(unreadable) => (unreadable.id, false, None, Err(unreadable.failure)),
         };
+        if let Ok(groups) = &groups {
+            self.mark_children_heard(&sender, groups, received_ms).await?;
+        }
         Ok(Prepared {
             sender,
             channel: Uplink::Report.suffix(),
@@ -105,10 +119,11 @@ impl Platform {
             is_batch,
             queue,
             groups,
+            replaces: None,
         })
     }
 
-    async fn sort(
+    pub(super) async fn sort(
         &self,
         sender: &Known,
         message: Message,
@@ -120,7 +135,7 @@ impl Platform {
             groups: Vec::with_capacity(1),
             places: HashMap::new(),
         };
-        let retention_start_ms = self.retention_start_ms();
+
         for (index, record) in message.records.into_iter().enumerate() {
             let mut record = match record {
                 Ok(record) => record,
@@ -150,7 +165,8 @@ impl Platform {
                     // A former gateway has only a backlog, which says nothing about the present.
                     record.replayed |=
                         device.id() != sender.id() && device.row.via_id != Some(sender.id());
-                    check(device, index, record, received_ms, retention_start_ms)
+                    let kept_from_ms = self.kept_from_ms(&device.product.model, None);
+                    check(device, index, record, received_ms, kept_from_ms)
                 }
                 Err(failure) => Checked::refused(
                     index,
@@ -181,7 +197,7 @@ impl Platform {
                 .push(snapshot);
         }
         tiebreak::assign(&mut sorter.groups, &self.arrivals);
-        self.mark_children_heard(sender, &sorter.groups, received_ms).await?;
+
         Ok(Ok(sorter.groups))
     }
 

@@ -1,24 +1,23 @@
 use muster_model::{
-    Page, PageQuery, Problem, ProblemKind, check_label,
+    Page, PageQuery, Problem, ProblemKind,
     people::{ApiKey, IssuedApiKey, NewApiKey, Role},
 };
 use muster_store::api_keys;
 
-use super::People;
-use crate::{Actor, Result, secrets};
+use super::{People, reach::check_limit};
+use crate::{Actor, Result, fleet::checked_name, secrets};
 
 const SHOWN_CHARS: usize = 8;
 
 impl People {
     pub async fn create_key(&self, actor: &Actor, mut new: NewApiKey) -> Result<IssuedApiKey> {
         actor.require(Role::Admin)?;
-        new.name = new.name.trim().into();
-        check_label("the key's name", &new.name)?;
-        if new.name.is_empty() {
-            return Err(Problem::invalid("a key needs a name"));
-        }
+        new.name = checked_name("a key", &new.name)?;
         let key = format!("mk_{}", secrets::token(40));
         let mut tx = self.db.begin().await?;
+        check_limit(&mut tx, actor, new.role, &new.groups).await?;
+        let details = serde_json::json!({"role": new.role, "groups": new.groups});
+        self.record(&mut tx, actor, "key.create", &new.name, details).await?;
         let row = api_keys::insert(
             &mut tx,
             actor.tenant,
@@ -41,10 +40,11 @@ impl People {
 
     pub async fn delete_key(&self, actor: &Actor, id: i64) -> Result<()> {
         actor.require(Role::Admin)?;
-        api_keys::delete(&self.db, actor.tenant, id)
-            .await?
-            .then_some(())
-            .ok_or_else(|| Problem::not_found("API key", id))
+        let mut tx = self.db.begin().await?;
+        let name = api_keys::delete(&mut tx, actor.tenant, id).await?;
+        let name = name.ok_or_else(|| Problem::not_found("API key", id))?;
+        self.record(&mut tx, actor, "key.revoke", name, Default::default()).await?;
+        Ok(tx.commit().await?)
     }
 
     pub async fn actor_for_key(&self, key: &str) -> Result<Actor> {
@@ -52,11 +52,7 @@ impl People {
         let row = row.ok_or_else(|| {
             ProblemKind::Unauthenticated.because("the API key is wrong or has been revoked")
         })?;
-        Ok(Actor {
-            name: format!("key {}", row.name),
-            role: row.role,
-            user: None,
-            tenant: row.tenant_id,
-        })
+        let actor = Actor::new(format!("key {}", row.name), row.role, row.tenant_id);
+        self.limited_to(Actor { owner: -row.id, ..actor }, row.group_ids).await
     }
 }

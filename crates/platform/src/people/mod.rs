@@ -1,12 +1,16 @@
-//! Users and API keys. This needs only the database, so the command line can use it beside a
+//! Users, API keys and the audit log. This needs only the database, so the command line can use it beside a
 //! running server.
 
+mod audit;
+mod invitations;
 mod keys;
 mod passwords;
+mod reach;
 mod sessions;
 mod sign_in;
 mod users;
 
+pub(crate) use audit::differences;
 use muster_store::Db;
 pub use sessions::SqlSessions;
 pub use sign_in::SignIn;

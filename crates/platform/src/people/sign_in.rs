@@ -10,7 +10,7 @@ use muster_store::{
 
 use super::{
     People,
-    users::{checked_username, fold},
+    users::{checked_username, fold, taken},
 };
 use crate::{Actor, Result, secrets};
 
@@ -64,10 +64,12 @@ impl People {
             Role::Admin,
             self.clock.now_ms(),
         )
-        .await?;
+        .await?
+        .ok_or_else(|| taken(&username))?;
+        self.record(&mut tx, &Actor::local(&username), "user.setUp", &username, Default::default())
+            .await?;
         tx.commit().await?;
-        row.map(|row| (row.id, row.epoch))
-            .ok_or_else(|| Problem::conflict(format!("the username \"{username}\" is taken")))
+        Ok((row.id, row.epoch))
     }
 
     pub async fn sign_in(&self, username: &str, password: String, from: IpAddr) -> Result<SignIn> {
@@ -81,12 +83,10 @@ impl People {
     /// `None` once the user has been deleted or has a new password.
     pub async fn actor_for(&self, (user, epoch): SignIn) -> Result<Option<Actor>> {
         let row = users::by_id(&self.db, user).await?.filter(|row| row.epoch == epoch);
-        Ok(row.map(|row| Actor {
-            name: row.username,
-            role: row.role,
-            user: Some(row.id),
-            tenant: row.tenant_id,
-        }))
+        let Some(row) = row else { return Ok(None) };
+        let actor = Actor::new(row.username, row.role, row.tenant_id);
+        let actor = Actor { user: Some(row.id), owner: row.id, ..actor };
+        self.limited_to(actor, row.group_ids).await.map(Some)
     }
 
     /// Ends the user's other sessions.
@@ -105,6 +105,9 @@ impl People {
         let hash = self.passwords.hash(new).await?;
         let mut tx = self.db.begin().await?;
         users::set_password(&mut tx, row.id, &hash).await?;
+        let at_home = Actor { tenant: row.tenant_id, ..actor.clone() };
+        self.record(&mut tx, &at_home, "user.newPassword", &row.username, Default::default())
+            .await?;
         tx.commit().await?;
         Ok((row.id, row.epoch + 1))
     }

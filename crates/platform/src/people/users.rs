@@ -1,13 +1,15 @@
 use muster_model::{
-    Page, PageQuery, Problem, UserId, check_label,
+    Json, Page, PageQuery, Problem, UserId, check_label,
     people::{NewUser, Role, User, UserPatch},
 };
 use muster_store::{
-    Tx, sign_in,
+    DEFAULT_TENANT, Tx, sign_in,
     users::{self, UserRow},
 };
 
-use super::{People, sign_in::account_subject};
+use serde_json::json;
+
+use super::{People, differences, reach::check_limit, sign_in::account_subject};
 use crate::{Actor, Result, secrets};
 
 impl People {
@@ -16,12 +18,15 @@ impl People {
         let (username, hash) =
             (checked_username(&new.username)?, self.passwords.hash(new.password).await?);
         let mut tx = self.db.begin().await?;
+        check_limit(&mut tx, actor, new.role, &new.groups).await?;
         let row =
-            users::insert(&mut tx, actor.tenant, &username, &hash, new.role, self.clock.now_ms())
-                .await?;
+            users::insert(&mut tx, actor.tenant, &username, &hash, new.role, self.clock.now_ms());
+        let row = row.await?.ok_or_else(|| taken(&username))?;
+        users::set_access(&mut tx, row.id, new.role, &new.groups).await?;
+        let details = json!({"role": new.role, "groups": new.groups});
+        self.record(&mut tx, actor, "user.create", &username, details).await?;
         tx.commit().await?;
-        row.map(User::from)
-            .ok_or_else(|| Problem::conflict(format!("the username \"{username}\" is taken")))
+        Ok(User { groups: new.groups, ..row.into() })
     }
 
     pub async fn users(&self, actor: &Actor, page: &PageQuery) -> Result<Page<User>> {
@@ -39,12 +44,23 @@ impl People {
         };
         let mut tx = self.db.begin().await?;
         let mut row = find(&mut tx, actor, id).await?;
-        if let Some(role) = patch.role.filter(|role| *role != row.role) {
-            keep_an_admin(&mut tx, &row).await?;
-            users::set_role(&mut tx, id, role).await?;
-            row.role = role;
+        let role = patch.role.unwrap_or(row.role);
+        let groups = patch.groups.clone().unwrap_or_else(|| row.group_ids.clone());
+        if (role, &groups) != (row.role, &row.group_ids) {
+            if role != row.role {
+                keep_an_admin(&mut tx, &row).await?;
+            }
+            // A limit that stays as it is may name a group that has gone.
+            let checked = patch.groups.unwrap_or(groups.as_ref().map(|_| Vec::new()));
+            check_limit(&mut tx, actor, role, &checked).await?;
+            users::set_access(&mut tx, id, role, &groups).await?;
+            let before = json!({"role": row.role, "groups": row.group_ids});
+            let changed = differences(&before, &json!({"role": role, "groups": groups}));
+            self.record(&mut tx, actor, "user.change", &row.username, changed).await?;
+            (row.role, row.group_ids) = (role, groups);
         }
         if let Some(hash) = hash {
+            self.record(&mut tx, actor, "user.newPassword", &row.username, Json::Null).await?;
             users::set_password(&mut tx, id, &hash).await?;
             sign_in::forgive_attempts(&mut tx, &account_subject(&row.username), u32::MAX).await?;
         }
@@ -58,6 +74,7 @@ impl People {
         let row = find(&mut tx, actor, id).await?;
         keep_an_admin(&mut tx, &row).await?;
         users::delete(&mut tx, id).await?;
+        self.record(&mut tx, actor, "user.delete", &row.username, Json::Null).await?;
         Ok(tx.commit().await?)
     }
 
@@ -68,8 +85,8 @@ impl People {
             .await?
             .ok_or_else(|| Problem::not_found("user", username))?;
         let password = secrets::token(20);
-        self.update_user(actor, row.id, UserPatch { role: None, password: Some(password.clone()) })
-            .await?;
+        let patch = UserPatch { password: Some(password.clone()), ..UserPatch::default() };
+        self.update_user(&self.enter(actor.clone(), row.tenant_id).await?, row.id, patch).await?;
         Ok(password)
     }
 }
@@ -81,8 +98,15 @@ async fn find(tx: &mut Tx, actor: &Actor, id: UserId) -> Result<UserRow> {
         .ok_or_else(|| Problem::not_found("user", id))
 }
 
+pub(super) fn taken(username: &str) -> Problem {
+    Problem::conflict(format!("the username \"{username}\" is taken"))
+}
+
+/// Any other tenant has the server's admins to fall back on.
 async fn keep_an_admin(tx: &mut Tx, leaving: &UserRow) -> Result<()> {
-    if leaving.role == Role::Admin && users::count_admins(tx, leaving.tenant_id).await? <= 1 {
+    if (leaving.role, leaving.tenant_id) == (Role::Admin, DEFAULT_TENANT)
+        && users::count_admins(tx, leaving.tenant_id).await? <= 1
+    {
         return Err(Problem::conflict("this is the only admin: make another one first"));
     }
     Ok(())

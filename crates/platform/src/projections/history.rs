@@ -47,6 +47,7 @@ impl Platform {
     }
 
     pub(super) async fn apply_to_history(&self, block: &Block) -> Result<()> {
+        self.mark_unrolled(block).await?;
         self.history.append(block).await?;
         self.feed.history_taken.store(block.last_position(), Ordering::Release);
         if self.has_local_history() {
@@ -59,7 +60,7 @@ impl Platform {
         self.history.buffered_bytes() >= FLUSH_AT_BYTES
     }
 
-    /// The one task that flushes, packs and prunes history, and trims the journal behind it.
+    /// The one task that flushes and packs history, and trims the journal behind it.
     pub(crate) async fn keep_local_history(self: Arc<Self>) {
         let History::Local(history) = &self.history else { return };
         let mut last_flush = Instant::now();
@@ -80,7 +81,7 @@ impl Platform {
                     self.flush_history().await?;
                     last_flush = Instant::now();
                     self.trim_journal().await?;
-                    history.prune(self.retention_start_ms()).await?;
+
                     if to_pack.is_empty() {
                         to_pack = history.due_for_packing().await?;
                     }

@@ -123,7 +123,7 @@ impl Platform {
         self.feed.journal_bytes.store(head.bytes + added_bytes, Ordering::Relaxed);
         if !block.entries.is_empty() {
             self.feed.committed.fetch_max(block.last_position(), Ordering::AcqRel);
-            self.live.touch(block.entries.iter().map(|entry| entry.device));
+            self.touch(block.entries.iter().map(|entry| entry.device));
             // With no listener yet, or any more, the block is read from SQL.
             let _ = self.feed.blocks.send(Arc::new(block));
         }

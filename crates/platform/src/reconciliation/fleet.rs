@@ -32,7 +32,7 @@ impl Platform {
                     .map(|stream| stream.totals.unexplained)
                     .fold(0, u64::saturating_add);
             }
-            let device = self.describe(&gateway.row).await?;
+            let device = self.describe(actor, &gateway.row).await?;
             let reported_at = watch.as_ref().map(|watch| watch.open.time_ms);
             let watch = watch.unwrap_or_default();
             let drain_rate = watch.drain_rate().filter(|_| device.online);

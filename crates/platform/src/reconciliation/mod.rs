@@ -23,7 +23,8 @@ impl Platform {
     pub async fn save_snapshot(&self, actor: &Actor, report: Report) -> Result<Report> {
         actor.require(Role::Admin)?;
         let id = snapshots::insert(&self.db, actor.tenant, &report).await?;
-        self.live.touch([]);
+        self.people.record_apart(actor, "snapshot.save", id, Default::default()).await?;
+        self.live.touch_tenant(actor.tenant);
         Ok(Report { id: Some(id), ..report })
     }
 
@@ -47,8 +48,8 @@ impl Platform {
         if !snapshots::delete(&self.db, actor.tenant, id).await? {
             return Err(Problem::not_found("snapshot", id));
         }
-        tracing::info!(id, by = actor.name, "a report's snapshot has been deleted");
-        self.live.touch([]);
+        self.people.record_apart(actor, "snapshot.delete", id, Default::default()).await?;
+        self.live.touch_tenant(actor.tenant);
         Ok(())
     }
 }

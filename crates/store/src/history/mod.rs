@@ -9,7 +9,11 @@ mod local;
 use std::ops::Range;
 
 pub use local::LocalHistory;
-use muster_model::{DeviceId, record::Record};
+use muster_model::{
+    DeviceId,
+    record::Record,
+    rollup::{Level, Summary},
+};
 
 use self::influx::InfluxHistory;
 use crate::{DataFolder, Db, Result, journal::Block};
@@ -31,6 +35,21 @@ pub struct Span<'a> {
     pub from: (i64, u32),
     /// Exclusive.
     pub to_ms: i64,
+}
+
+/// One window of one property.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Rollup {
+    pub device: DeviceId,
+    pub property: String,
+    pub level: Level,
+    pub summary: Summary,
+}
+
+impl Rollup {
+    pub fn start_ms(&self) -> i64 {
+        self.level.around(self.summary.first_ms).start
+    }
 }
 
 impl History {
@@ -116,6 +135,28 @@ impl History {
         match self {
             Self::Local(local) => local.last_in(device, property, times).await,
             Self::Influx(influx) => influx.last_in(device, property, times).await,
+        }
+    }
+
+    /// The windows that start in `starts`. Those of one property are in order.
+    pub async fn rollups(
+        &self,
+        device: DeviceId,
+        property: Option<&str>,
+        level: Level,
+        starts: Range<i64>,
+    ) -> Result<Vec<Rollup>> {
+        match self {
+            Self::Local(local) => local.rollups(device, property, level, starts).await,
+            Self::Influx(influx) => influx.rollups(device, property, level, starts).await,
+        }
+    }
+
+    /// Each takes the place of what its window had.
+    pub async fn save_rollups(&self, rollups: &[Rollup]) -> Result<()> {
+        match self {
+            Self::Local(local) => local.save_rollups(rollups).await,
+            Self::Influx(influx) => influx.save_rollups(rollups).await,
         }
     }
 

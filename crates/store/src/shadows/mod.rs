@@ -5,7 +5,7 @@ pub mod mirror;
 use std::collections::{HashMap, HashSet};
 
 use muster_model::{
-    DeviceId,
+    DeviceId, Value,
     record::Change,
     shadow::{Ending, Shadow},
 };
@@ -35,6 +35,15 @@ struct State {
     unmirrored: Option<HashSet<DeviceId>>,
 }
 
+#[derive(Clone, Copy)]
+pub struct Readings<'a>(&'a HashMap<DeviceId, Shadow>);
+
+impl<'a> Readings<'a> {
+    pub fn get(self, device: DeviceId, property: &str) -> Option<&'a Value> {
+        Some(&self.0.get(&device)?.reported.get(property)?.value)
+    }
+}
+
 /// What a block of entries means for commands.
 #[derive(Default)]
 pub struct Effects {
@@ -62,6 +71,11 @@ impl Shadows {
 
     pub fn get(&self, device: DeviceId) -> Shadow {
         self.state.read().shadows.get(&device).cloned().unwrap_or_default()
+    }
+
+    /// Lends `look` a way to any device's current values, with no copy. Ingest's shadows wait meanwhile.
+    pub fn with_readings<T>(&self, look: impl FnOnce(Readings<'_>) -> T) -> T {
+        look(Readings(&self.state.read().shadows))
     }
 
     fn has(&self, device: DeviceId) -> bool {

@@ -36,6 +36,19 @@ impl Sql {
             // Each statement is a round trip.
             Open::Postgres(_) => 256,
         };
+        Self::in_steps(most, text, rows)
+    }
+
+    /// Reads with `ids` in the place of `{rows}`.
+    pub async fn for_ids<T: Row>(db: &Db, text: &'static str, ids: &[i64]) -> Result<Vec<T>> {
+        let mut found = Vec::new();
+        for statement in Self::in_steps(256, text, ids.iter().map(|id| arguments![*id]).collect()) {
+            found.extend(statement.all(db).await?);
+        }
+        Ok(found)
+    }
+
+    fn in_steps(most: usize, text: &'static str, rows: Vec<Vec<Argument>>) -> Vec<Self> {
         let mut statements = Vec::new();
         let mut rows = rows.into_iter();
         while rows.len() > 0 {
@@ -126,6 +139,10 @@ impl Sql {
 
     pub async fn number(self, on: impl Into<On<'_>>) -> Result<i64> {
         Ok(self.one::<(i64,)>(on).await?.0)
+    }
+
+    pub async fn text(self, on: impl Into<On<'_>>) -> Result<Option<String>> {
+        Ok(self.optional(on).await?.map(|(text,)| text))
     }
 
     pub async fn numbers(self, on: impl Into<On<'_>>) -> Result<Vec<i64>> {

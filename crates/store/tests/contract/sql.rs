@@ -4,8 +4,7 @@ use muster_model::{
     ContentHash, Value, fleet::Event, record::Record, stream::Stream, thing::ThingModel,
 };
 use muster_store::{
-    DEFAULT_TENANT, DataFolder, Db,
-    devices::{self, Selection},
+    DEFAULT_TENANT, DataFolder, Db, devices,
     events::{self, NewEvent},
     journal::{self, Block},
     ledger::{self, HashRun},
@@ -104,26 +103,15 @@ async fn a_dropped_transaction_leaves_nothing(Fixture { dbs: [db, _], _home }: F
     assert_eq!(journal::head(&mut db.begin().await.unwrap()).await.unwrap().position, 0);
 }
 
-async fn devices_sort_by_their_bytes_and_ids_are_never_reused(
-    Fixture { dbs: [db, _], _home }: Fixture,
-) {
+async fn devices_are_read_by_ids_that_are_never_reused(Fixture { dbs: [db, _], _home }: Fixture) {
     let mut last = 0;
     for name in ["b", "a_1", "B", "a-1", "A"] {
         last = add_device(&db, "p", name).await;
     }
-    let names = async |search, limit, unwanted: &str| {
-        let selection = Selection { tenant: DEFAULT_TENANT, product: None, search, after: ("", 0) };
-        Vec::from_iter(
-            devices::list(&db, selection, limit, |row| row.name != unwanted)
-                .await
-                .unwrap()
-                .into_iter()
-                .map(|row| row.name),
-        )
-    };
-    assert_eq!(names("", 9, "").await, ["A", "B", "a-1", "a_1", "b"]);
-    assert_eq!(names("", 2, "B").await, ["A", "a-1"]);
-    assert_eq!(names("A_", 9, "").await, ["a_1"]);
+    let mut found = devices::listed_by_ids(&db, &[last, last - 2, last + 1]).await.unwrap();
+    found.extend(devices::listed_after(&db, last - 2, 1).await.unwrap());
+    found.sort_by_key(|row| row.id);
+    assert_eq!(Vec::from_iter(found.into_iter().map(|row| row.name)), ["B", "a-1", "A"]);
     remove_device(&db, last).await;
     assert!(add_device(&db, "p", "A").await > last);
 }
@@ -266,7 +254,7 @@ on_both!(sqlite, postgres:
     writers_take_turns_so_the_journal_has_no_gap,
     the_journal_is_read_in_bounded_steps_and_trimmed_to_nothing,
     a_dropped_transaction_leaves_nothing,
-    devices_sort_by_their_bytes_and_ids_are_never_reused,
+    devices_are_read_by_ids_that_are_never_reused,
     json_keeps_its_order_and_no_text_can_fail_a_statement,
     a_flood_of_refusals_pushes_out_only_its_own,
     the_ledger_reads_back_and_is_pruned,

@@ -7,7 +7,7 @@ use super::{Reply, TestApp, json};
 
 pub struct Browser {
     client: Client,
-    origin: String,
+    pub origin: String,
     pub cookie: String,
 }
 

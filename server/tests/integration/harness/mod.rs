@@ -169,6 +169,15 @@ impl TestApp {
         Api::new(self.server.http, Some(new_key(&self.server, role).await))
     }
 
+    /// Makes the tenant, and returns a client with a key of its admin.
+    pub async fn tenant(&self, settings: Json) -> Api {
+        let id = self.api.post("/tenants", settings).await.expect(201)["id"].to_string();
+        let request = self.api.request(reqwest::Method::POST, "/keys").header("muster-tenant", id);
+        let key =
+            Reply::to(request.json(&json!({"name": "own", "role": "admin"}))).await.expect(201);
+        Api::new(self.server.http, key["key"].as_str().map(String::from))
+    }
+
     pub async fn add_device(&self, device: Json) -> Login {
         Login::from(self.api.post("/products/thermo/devices", device).await.expect(201))
     }
@@ -218,7 +227,7 @@ async fn new_key(server: &Server, role: Role) -> String {
     server
         .platform
         .people
-        .create_key(&Actor::local("test"), NewApiKey { name: "test".into(), role })
+        .create_key(&Actor::local("test"), NewApiKey { name: "test".into(), role, groups: None })
         .await
         .unwrap()
         .key

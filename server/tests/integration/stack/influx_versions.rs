@@ -24,8 +24,8 @@ const UNWELCOME: &str = "unwelcome";
 struct StandIn {
     major: u8,
     store: Service,
-    /// The bucket or database, as it was asked for.
-    made: Option<Json>,
+    /// Each bucket or database by name, as it was asked for.
+    made: HashMap<String, Json>,
     violations: Vec<String>,
 }
 
@@ -37,7 +37,7 @@ impl StandIn {
         let stand_in = Arc::new(Mutex::new(Self {
             major,
             store: Service::influx("").unwrap(),
-            made: None,
+            made: HashMap::new(),
             violations: Vec::new(),
         }));
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -69,31 +69,31 @@ impl StandIn {
             return self.violation(401, format!("{call} has no token"));
         }
         let sent: Json = serde_json::from_slice(&body).unwrap_or_default();
+        let name = sent["name"].as_str().or(sent["db"].as_str()).unwrap_or_default().to_owned();
         match (self.major, call) {
             (_, "GET /ping") => (200, Json::Null),
             (_, "POST /write") => self.write(parameters, headers, &body).await,
             (_, "GET /query" | "POST /query") => self.query(parameters).await,
             (2, "GET /api/v2/orgs") => (200, json!({"orgs": [{"id": ORG_ID, "name": "plant"}]})),
-            (2, "GET /api/v2/buckets") => match &self.made {
-                Some(bucket) if bucket["name"] == parameters["name"] => {
-                    (200, json!({"buckets": [bucket]}))
-                }
+            (2, "GET /api/v2/buckets") => match self.made.get(&parameters["name"]) {
+                Some(bucket) => (200, json!({"buckets": [bucket]})),
                 _ => (404, json!({"code": "not found", "message": "bucket not found"})),
             },
             (2, "POST /api/v2/buckets")
-                if self.made.is_none()
+                if !self.made.contains_key(&name)
                     && sent["orgID"] == ORG_ID
                     && sent["retentionRules"][0]["type"] == "expire" =>
             {
-                let made = self.make(sent).await;
-                (made["id"], made["labels"]) = (json!("b1"), json!([]));
+                let made = self.make(&name, sent).await;
+                (made["id"], made["labels"]) = (json!(format!("id-{name}")), json!([]));
                 (201, made.clone())
             }
-            (2, "PATCH /api/v2/buckets/b1") => {
-                self.made.as_mut().unwrap()["retentionRules"] = sent["retentionRules"].clone();
-                (200, self.made.clone().unwrap())
+            (2, "PATCH /api/v2/buckets/id-muster") => {
+                let bucket = self.made.get_mut("muster").unwrap();
+                bucket["retentionRules"] = sent["retentionRules"].clone();
+                (200, bucket.clone())
             }
-            (3, "POST /api/v3/configure/database") if self.made.is_some() => {
+            (3, "POST /api/v3/configure/database") if self.made.contains_key(&name) => {
                 (409, json!({"error": "already exists"}))
             }
             // A period of zero would expire everything at once.
@@ -102,7 +102,7 @@ impl StandIn {
                     .as_str()
                     .is_some_and(|period| !period.starts_with('0')) =>
             {
-                self.make(sent).await;
+                self.make(&name, sent).await;
                 (200, Json::Null)
             }
             _ => {
@@ -111,14 +111,14 @@ impl StandIn {
         }
     }
 
-    async fn make(&mut self, asked: Json) -> &mut Json {
-        influxql(&self.store.url, "CREATE DATABASE muster").await;
-        self.made.insert(asked)
+    async fn make(&mut self, name: &str, asked: Json) -> &mut Json {
+        influxql(&self.store.url, &format!("CREATE DATABASE {name}")).await;
+        self.made.entry(name.into()).or_insert(asked)
     }
 
     async fn write(&mut self, parameters: &Parameters, headers: &HeaderMap, body: &[u8]) -> Answer {
         // On 3 a write would make the database, with no retention. A policy or precision differs between versions.
-        if self.made.is_none()
+        if !self.made.contains_key(&parameters["db"])
             || parameters.keys().ne(["db"])
             || headers.get("content-encoding").is_none_or(|encoding| encoding != "gzip")
         {
@@ -147,7 +147,10 @@ impl StandIn {
             text.lines().partition(|line| line.contains(UNWELCOME));
         if self.major == 2 || refused.is_empty() {
             let stored = Reply::to(
-                client().post(format!("{}/write?db=muster", self.store.url)).body(rest.join("\n")),
+                client()
+                    .post(format!("{}/write", self.store.url))
+                    .query(parameters)
+                    .body(rest.join("\n")),
             )
             .await;
             if stored.status != 204 {
@@ -266,9 +269,12 @@ async fn keeps_the_contract(major: u8) -> Json {
     assert_mentions(&app.api.list("/system", "set-aside").await[0]["reason"], "over a limit");
     app.api.delete("/system/set-aside").await.expect(204);
     assert_eq!(app.api.system().await["setAside"], 0);
+    until(0, async || app.api.system().await["hoursToRollUp"].clone()).await;
+    assert_eq!(app.api.values(D1, "temp&every=1d").await, json!([5.0, 3.0]));
     let stand_in = stand_in.lock().await;
     assert_eq!(stand_in.violations, Vec::<String>::new());
-    stand_in.made.clone().unwrap()
+    assert!(stand_in.made.contains_key("muster_rollups"));
+    stand_in.made["muster"].clone()
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

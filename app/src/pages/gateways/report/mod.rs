@@ -20,7 +20,10 @@ pub use summary::{period, verdict_badge};
 
 use crate::{
     clock::PageClock,
-    components::{Chart, ChartView, Field, PageHead, Pager, Toggle, failure, on_success, submit},
+    components::{
+        Chart, ChartView, Field, PageHead, Pager, Post, PostForm, Toggle, failure, on_success,
+        submit,
+    },
     error::AppError,
     format,
     live::{self, loaded, part},
@@ -129,7 +132,7 @@ pub fn ReportPage() -> impl IntoView {
         ["product", "name"].map(|key| params.get(key).unwrap_or_default()).join(".")
     });
     let wanted = ["range", "from", "to", "tz", "cursor"].map(live::query);
-    let (save, navigate) = (ServerAction::<SaveSnapshot>::new(), use_navigate());
+    let (save, navigate) = (Post::<SaveSnapshot>::new(), use_navigate());
     on_success(save, move |path| navigate(&path, Default::default()));
     let page = move |shown: Memo<Shown>| {
         let times = part(shown, |shown| (shown.report.from, shown.report.to));
@@ -139,12 +142,12 @@ pub fn ReportPage() -> impl IntoView {
         view! {
             <PageHead title=part(shown, |shown| shown.title().to_owned())>
                 <div class="actions on-screen">
-                    <ActionForm action=save>
+                    <PostForm action=save>
                         <input type="hidden" name="gateway" value=gateway />
                         <input type="hidden" name="from" value=move || times.get().0 />
                         <input type="hidden" name="to" value=move || times.get().1 />
                         {submit(save, "", "Save snapshot")}
-                    </ActionForm>
+                    </PostForm>
                     {downloads(query)}
                 </div>
             </PageHead>

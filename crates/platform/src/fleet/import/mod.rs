@@ -74,6 +74,9 @@ impl Platform {
         }
         importing.check_former_gateways().await?;
         let Importing { mut tx, mut result, created, updated, .. } = importing;
+        if !created.is_empty() {
+            crate::tenants::check_device_quota(&mut tx, actor.tenant).await?;
+        }
         result.devices.sort_by_key(|device| device.line);
         result.errors.sort_by_key(|error| error.line);
         if is_preview {
@@ -85,11 +88,13 @@ impl Platform {
         }
         sightings::delete_many(&mut tx, &created).await?;
         let change = self.note_new_logins(&mut tx, &created).await?;
-        let committed = tx.commit().await;
+        let details = serde_json::json!({"created": result.created, "updated": result.updated});
+        let committed = self.commit_change(tx, actor, "device.import", product_key, details).await;
+        self.directory.outdate(updated.iter().map(|(device, _)| *device));
         created.iter().for_each(|address| self.registry.forget_absence(address));
         updated.iter().for_each(|(device, _)| self.registry.forget_device(*device));
         committed?;
-        self.live.touch(updated.iter().map(|(device, _)| *device));
+        self.touch(updated.iter().map(|(device, _)| *device));
         self.await_access(change).await;
         for (device, _) in updated.into_iter().filter(|(_, has_moved)| *has_moved) {
             // The credentials in the answer exist nowhere else, so nothing may fail it now.

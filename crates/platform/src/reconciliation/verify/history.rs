@@ -82,6 +82,7 @@ impl Platform {
         listing: Option<Arc<Listing>>,
     ) -> Result<DeviceCheck> {
         let device = check.device.id();
+        let kept_from_ms = self.kept_from_ms(&check.device.product.model, None);
         // After a step of the clock, a seq of the period can have a time outside it.
         for (generation, stream) in &mut check.streams {
             let committed = &stream.report.committed;
@@ -90,7 +91,7 @@ impl Platform {
                 streams::slots_of(&self.db, &(device, generation.clone()), first..=last).await?
             {
                 times = times.start.min(slot_ms)..times.end.max(slot_ms + SLOT_MS);
-                if slot_ms < self.retention_start_ms() {
+                if slot_ms < kept_from_ms {
                     stream.expired.insert(seqs);
                 }
             }

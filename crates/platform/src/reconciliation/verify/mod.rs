@@ -6,7 +6,7 @@ mod history;
 mod judge;
 mod resolve;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use bytes::Bytes;
 
@@ -20,8 +20,6 @@ use tokio::sync::OwnedSemaphorePermit;
 use self::history::Checks;
 use super::register::Register;
 use crate::{Actor, Platform, Result, history::named_zone, registry::Known};
-
-const HISTORY_PATIENCE: Duration = Duration::from_secs(15);
 
 /// Leave to verify one gateway, taken before its register is read into memory.
 pub struct Verifying {
@@ -78,7 +76,7 @@ impl Platform {
             Some(register) => Some(self.resolve(gateway, register, &mut checks).await?),
             None => None,
         };
-        self.await_history().await?;
+        self.await_whole_history().await?;
         let (mut verification, mut findings) = (Verification::default(), Findings::default());
         let mut done = Checks::new();
         for (address, check) in checks {
@@ -95,14 +93,8 @@ impl Platform {
     }
 
     /// What history has yet to take would look missing.
-    async fn await_history(&self) -> Result<()> {
-        let position = journal::head(&self.db).await?.position;
-        if self.feed.history.reaches(position, HISTORY_PATIENCE).await {
-            return Ok(());
-        }
-        let cause =
-            self.health.found().why_history_waits().unwrap_or_else(|| "it is catching up".into());
-        Err(Problem::unavailable(format!("history cannot be verified yet: {cause}")))
+    async fn await_whole_history(&self) -> Result<()> {
+        self.await_history(journal::head(&self.db).await?.position, "verified").await
     }
 }
 

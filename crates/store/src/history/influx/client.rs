@@ -1,9 +1,19 @@
 //! The part of InfluxDB's HTTP API that 1.x, 2.x and 3 share: `/ping`, `/write` and `/query`.
 
-use std::{io::Write, time::Duration};
+use std::{
+    io::Write,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::Duration,
+};
 
 use flate2::{Compression, write::GzEncoder};
-use muster_model::Json;
+use muster_model::{
+    Json,
+    rollup::{Level, Retention},
+};
 use percent_encoding::percent_decode_str;
 use reqwest::{Method, RequestBuilder, Response, StatusCode, header};
 use serde::Deserialize;
@@ -30,6 +40,8 @@ pub struct Settings {
 pub struct Client {
     http: reqwest::Client,
     pub(super) settings: Settings,
+    /// Follows the product that keeps most.
+    retention_days: Arc<AtomicU32>,
 }
 
 /// What a server says of itself.
@@ -69,7 +81,24 @@ impl Client {
             .connect_timeout(PING_PATIENCE)
             .timeout(PATIENCE)
             .redirect(reqwest::redirect::Policy::none());
-        Ok(Self { http: http.build().map_err(unreachable)?, settings })
+        let retention_days = Arc::new(settings.retention_days.into());
+        Ok(Self { http: http.build().map_err(unreachable)?, settings, retention_days })
+    }
+
+    pub(super) fn for_rollups(&self) -> Self {
+        let database = format!("{}_rollups", self.database());
+        let days = Retention::default().days(Some(Level::Day), self.retention_days());
+        let settings = Settings { database, ..self.settings.clone() };
+        Self { http: self.http.clone(), settings, retention_days: Arc::new(days.into()) }
+    }
+
+    pub(super) fn retention_days(&self) -> u32 {
+        self.retention_days.load(Ordering::Acquire)
+    }
+
+    /// True if that is a change, which the next set-up carries out.
+    pub(super) fn keep_for(&self, days: u32) -> bool {
+        self.retention_days.swap(days, Ordering::AcqRel) != days
     }
 
     pub fn database(&self) -> &str {

@@ -69,7 +69,7 @@ pub(super) fn encode(
     Some(line)
 }
 
-fn escape(text: &str) -> String {
+pub(super) fn escape(text: &str) -> String {
     let stored: Cow<str> = match text.starts_with(ESCAPED) || text.contains(|c: char| c < ' ') {
         true => format!("{ESCAPED}{}", Json::from(text)).into(),
         false => text.into(),

@@ -7,15 +7,17 @@ mod client;
 mod fields;
 mod line;
 mod read;
+mod rollups;
 mod set_up;
 mod write;
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicI64};
 
 pub use client::{Client, Identity, Settings};
 use muster_model::{
     DeviceId,
     record::{Change, Record},
+    rollup::Level,
 };
 use parking_lot::Mutex;
 
@@ -34,6 +36,9 @@ const CURSOR: &str = "influx";
 pub struct InfluxHistory {
     db: Db,
     client: Client,
+    rollups: Client,
+    /// No rollup starts before this. It is `i64::MAX` while there are none.
+    first_rollup_ms: AtomicI64,
     installation: String,
     names: Names,
     fields: Fields,
@@ -49,6 +54,9 @@ struct State {
     writing: Option<Arc<Buffer>>,
     written_unsaved: Option<u64>,
     is_set_up: bool,
+    rollups_set_up: bool,
+    /// The retention was changed after the last set-up began.
+    has_new_retention: bool,
     /// Set on 3 Core, which refuses a query that spans more than about three days of data.
     windows_end_ms: Option<i64>,
 }
@@ -77,6 +85,8 @@ impl InfluxHistory {
     ) -> Result<Self> {
         Ok(Self {
             db: db.clone(),
+            rollups: client.for_rollups(),
+            first_rollup_ms: rollups::first_ms(db).await?.into(),
             client,
             installation: db.installation().await?,
             names: Names::new(db),
@@ -88,6 +98,13 @@ impl InfluxHistory {
 
     pub fn client(&self) -> &Client {
         &self.client
+    }
+
+    /// Sets the retention of both databases, before they are next written to.
+    pub fn keep_for(&self, raw_days: u32, rollup_days: u32) {
+        let mut state = self.state.lock();
+        state.has_new_retention |= self.client.keep_for(raw_days);
+        state.rollups_set_up &= !self.rollups.keep_for(rollup_days);
     }
 
     pub(super) async fn append(&self, block: &Block) -> Result<()> {
@@ -125,7 +142,11 @@ impl InfluxHistory {
     }
 
     async fn write_gathered(&self, now_ms: i64) -> Result<Option<u64>> {
-        if !self.state.lock().is_set_up {
+        let needs_set_up = {
+            let mut state = self.state.lock();
+            std::mem::take(&mut state.has_new_retention) || !state.is_set_up
+        };
+        if needs_set_up {
             let is_3 = self.client.set_up().await?.starts_with("3.");
             self.state.lock().windows_end_ms = is_3.then_some(now_ms);
             self.copy_earlier(now_ms).await?;
@@ -142,6 +163,9 @@ impl InfluxHistory {
         self.store(&buffer.points, now_ms).await?;
         for device in &buffer.removed {
             self.client.delete_series(&self.internal_id(*device)).await?;
+            if self.has_rollups() {
+                self.rollups.delete_series(&self.internal_id(*device)).await?;
+            }
         }
         let mut state = self.state.lock();
         (state.writing, state.written_unsaved) = (None, buffer.position);
@@ -194,6 +218,17 @@ impl InfluxHistory {
                         points.extend(self.point(device, record).await?);
                     }
                     self.store(&points, now_ms).await?;
+                }
+                for level in Level::ALL {
+                    let step_ms = level.length_ms() * 5_000;
+                    let Some(start_ms) = local.first_rollup_ms(device, level).await? else {
+                        continue;
+                    };
+                    for from_ms in (start_ms..now_ms).step_by(step_ms as usize) {
+                        let starts = from_ms..from_ms + step_ms;
+                        self.save_rollups(&local.rollups(device, None, level, starts).await?)
+                            .await?;
+                    }
                 }
             }
             last = newest.id;

@@ -7,7 +7,7 @@ use muster_model::{
 };
 use reqwest::Method;
 
-use super::{InfluxHistory, fields::Field, line};
+use super::{Client, InfluxHistory, fields::Field, line};
 use crate::{
     Error, Result,
     history::{PAGE_TEXT_BYTES, Span, text_bytes},
@@ -103,7 +103,7 @@ impl InfluxHistory {
         order: &str,
         limit: usize,
     ) -> Result<(Vec<Record>, bool)> {
-        let (mut windows, mut records) = (self.windows(times), Vec::new());
+        let (mut windows, mut records) = (self.windows(&self.client, times), Vec::new());
         if order == "DESC" {
             windows.reverse();
         }
@@ -119,9 +119,9 @@ impl InfluxHistory {
     }
 
     /// The parts of `times` that one query can cover. Only the first and last reach outside retention.
-    fn windows(&self, times: Range<i64>) -> Vec<Range<i64>> {
+    pub(super) fn windows(&self, client: &Client, times: Range<i64>) -> Vec<Range<i64>> {
         let Some(end_ms) = self.state.lock().windows_end_ms else { return vec![times] };
-        let kept_ms = end_ms - i64::from(self.client.settings.retention_days) * DAY_MS..end_ms;
+        let kept_ms = end_ms - i64::from(client.retention_days()) * DAY_MS..end_ms;
         let cuts = (kept_ms.start.max(0)..kept_ms.end)
             .step_by(WINDOW_MS)
             .map(|cut_ms| line::time_ns((cut_ms, 0)));

@@ -45,8 +45,13 @@ impl Client {
         self.write(std::iter::empty()).await.map(|_: Written| ())
     }
 
+    /// What InfluxDB itself chooses for a new database.
+    fn shard_days(&self) -> u32 {
+        if self.retention_days() > 180 { 7 } else { 1 }
+    }
+
     async fn set_up_policy(&self) -> Result<()> {
-        let (database, days) = (self.database(), self.settings.retention_days);
+        let (database, days) = (self.database(), self.retention_days());
         let policies = match self
             .try_query(Method::GET, &format!("SHOW RETENTION POLICIES ON \"{database}\""))
             .await?
@@ -60,7 +65,8 @@ impl Client {
         };
         let wanted = format!("{}h0m0s", u64::from(days) * 24);
         if policies.iter().any(|policy| matches!(&policy[..], [name, duration, ..] if name == MARK && *duration != wanted)) {
-            let alter = format!("ALTER RETENTION POLICY \"{MARK}\" ON \"{database}\" DURATION {days}d SHARD DURATION 1d");
+            let shard_days = self.shard_days();
+            let alter = format!("ALTER RETENTION POLICY \"{MARK}\" ON \"{database}\" DURATION {days}d SHARD DURATION {shard_days}d");
             self.query(Method::POST, &alter).await?;
         }
         Ok(())
@@ -76,8 +82,7 @@ impl Client {
         let api = api.build().map_err(unreachable)?;
         // Zero means for ever, which is the nearest to more than 68 years.
         let seconds =
-            i32::try_from(u64::from(self.settings.retention_days) * u64::from(DAY_SECONDS))
-                .unwrap_or(0);
+            i32::try_from(u64::from(self.retention_days()) * u64::from(DAY_SECONDS)).unwrap_or(0);
         let rules = vec![RetentionRule::new(Type::Expire, seconds)];
         let named = ListBucketsRequest {
             name: Some(self.database().into()),
@@ -94,7 +99,7 @@ impl Client {
             if let (Some(id), Some(MARK), false) =
                 (bucket.id, bucket.description.as_deref(), has_rule)
             {
-                let change = json!({"retentionRules": [{"type": "expire", "everySeconds": seconds, "shardGroupDurationSeconds": DAY_SECONDS}]});
+                let change = json!({"retentionRules": [{"type": "expire", "everySeconds": seconds, "shardGroupDurationSeconds": self.shard_days() * DAY_SECONDS}]});
                 succeed(
                     self.own_api(Method::PATCH, &format!("api/v2/buckets/{id}"), "Token")
                         .json(&change),
@@ -124,7 +129,7 @@ impl Client {
 
     /// 3 Core fixes a database's retention when it is made.
     async fn set_up_on_3(&self) -> Result<()> {
-        let database = json!({"db": self.database(), "retention_period": format!("{}d", self.settings.retention_days)});
+        let database = json!({"db": self.database(), "retention_period": format!("{}d", self.retention_days())});
         let response = self
             .own_api(Method::POST, "api/v3/configure/database", "Bearer")
             .json(&database)

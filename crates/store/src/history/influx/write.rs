@@ -1,11 +1,14 @@
 //! Sends points, and finds the ones that InfluxDB will not take.
 
-use muster_model::{TenantId, limits, system::Retried, time::DAY_MS};
+use std::collections::BTreeSet;
+
+use muster_model::{TenantId, limits, rollup::Level, system::Retried, time::DAY_MS};
 
 use super::{InfluxHistory, client::Written, line};
 use crate::{
     Error, Result,
     set_aside::{self, Point},
+    unrolled::{self, Mark},
 };
 
 /// Below the smallest default limit, which is 10 MiB on 3.
@@ -13,7 +16,7 @@ const REQUEST_BYTES: usize = 4 << 20;
 const REQUEST_LINES: usize = 20_000;
 
 /// How 1.x and 2.x say that a database of someone else's making keeps less than Muster does.
-const TOO_OLD: &str = "retention policy";
+pub(super) const TOO_OLD: &str = "retention policy";
 
 type Refused<'a> = Vec<(&'a Point, String)>;
 
@@ -21,7 +24,7 @@ impl InfluxHistory {
     /// Afterwards each point is in InfluxDB, set aside, or past retention.
     pub(super) async fn store(&self, points: &[Point], now_ms: i64) -> Result<()> {
         let oldest_ns =
-            line::time_ns((now_ms - i64::from(self.client.settings.retention_days) * DAY_MS, 0));
+            line::time_ns((now_ms - i64::from(self.client.retention_days()) * DAY_MS, 0));
         let refused = self.send(points.iter().filter(|point| point.time_ns >= oldest_ns)).await?;
         let Some((_, reason)) = refused.first() else { return Ok(()) };
         if set_aside::count(&self.db).await? >= limits::POINTS_SET_ASIDE {
@@ -48,6 +51,12 @@ impl InfluxHistory {
                 |point: &Point| !refused.iter().any(|(other, _)| std::ptr::eq(*other, point));
             let stored: Vec<i64> =
                 waiting.iter().filter(|(_, point)| is_stored(point)).map(|(id, _)| *id).collect();
+            let marks = waiting.iter().map(|(_, point)| Mark {
+                device_id: point.device,
+                hour_ms: Level::Hour.around(point.time_ns / 1_000_000).start,
+                stamp: now_ms.unsigned_abs(),
+            });
+            unrolled::mark(&self.db, &Vec::from_iter(BTreeSet::from_iter(marks))).await?;
             retried.stored += stored.len() as u64;
             retried.refused += refused.len() as u64;
             set_aside::delete(&self.db, stored.into_iter()).await?;

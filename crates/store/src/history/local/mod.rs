@@ -8,6 +8,7 @@ mod buffer;
 mod loose;
 mod packed;
 mod read;
+mod rollups;
 #[cfg(test)]
 mod tests;
 
@@ -107,7 +108,7 @@ impl LocalHistory {
     }
 
     /// Writes what is buffered, and returns the journal position that is now on disk if that moved.
-    /// One task does all flushing, packing and pruning.
+    /// One task does all flushing and packing.
     pub async fn flush(&self) -> Result<Option<u64>> {
         let buffer = {
             let Buffers { filling, flushing } = &mut *self.buffers.lock();
@@ -128,6 +129,7 @@ impl LocalHistory {
         }
         for device in &buffer.removed {
             sql!("DELETE FROM chunks WHERE device_id = $1", *device).run(&mut tx).await?;
+            sql!("DELETE FROM rollups WHERE device_id = $1", *device).run(&mut tx).await?;
         }
         sql!("UPDATE journal_cursor SET position = $1", buffer.position.unwrap_or_default())
             .run(&mut tx)

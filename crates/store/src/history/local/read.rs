@@ -49,6 +49,8 @@ impl LocalHistory {
         .scan(&self.db, |chunk| page.offer(&chunk))
         .await?;
         page.settle();
+        // As InfluxDB does with the fields of one point.
+        page.records.dedup_by(|later, earlier| earlier.absorb(later));
         Ok((page.records, page.next))
     }
 

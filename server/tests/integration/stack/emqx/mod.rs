@@ -38,7 +38,10 @@ async fn start(database_url: Option<String>) -> Plant {
     let key = server
         .platform
         .people
-        .create_key(&Actor::local("test"), NewApiKey { name: "test".into(), role: Role::Admin })
+        .create_key(
+            &Actor::local("test"),
+            NewApiKey { name: "test".into(), role: Role::Admin, groups: None },
+        )
         .await
         .unwrap()
         .key;

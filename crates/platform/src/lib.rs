@@ -14,6 +14,7 @@ mod ingest;
 mod lifecycle;
 mod live;
 mod metrics;
+mod notation;
 mod people;
 mod presence;
 mod projections;

@@ -13,6 +13,7 @@ use muster_model::{
 
 use crate::{
     Actor, Platform, Result,
+    notation::Notation,
     table::{Table, simplified},
 };
 
@@ -30,6 +31,8 @@ const COLUMNS: [&str; 12] = [
     "writable",
     "persistent",
 ];
+
+const NUMBERS: [&str; 4] = ["min", "max", "scale", "offset"];
 
 pub fn templates() -> Result<Vec<ThingModel>> {
     serde_json::from_str(include_str!("templates.json"))
@@ -107,6 +110,12 @@ fn properties_in(file: &[u8]) -> Result<IndexMap<String, Property>> {
             return Err(Problem::invalid(table.same_meaning([earlier, place])));
         }
     }
+    let mut notation = Notation::default();
+    for (_, cells) in table.rows() {
+        let numbers = NUMBERS.iter().filter_map(|column| cells.get(*places.get(column)?));
+        numbers.for_each(|text| notation.learn(text));
+    }
+    notation.settle(table.separator);
     let mut properties = IndexMap::new();
     for (line, cells) in table.rows() {
         let refuse = |cause: String| Problem::invalid(format!("line {line}: {cause}"));
@@ -116,15 +125,22 @@ fn properties_in(file: &[u8]) -> Result<IndexMap<String, Property>> {
             Some(cells.get(*places.get(column)?)?.as_str()).filter(|cell| !cell.is_empty())
         };
         let name = cell("name").ok_or_else(|| refuse("it has no name".into()))?;
-        if properties.insert(name.to_owned(), property_in(cell).map_err(refuse)?).is_some() {
+        if properties
+            .insert(name.to_owned(), property_in(cell, notation).map_err(refuse)?)
+            .is_some()
+        {
             return Err(refuse(format!("{} is on an earlier line too", excerpt(name))));
         }
     }
     Ok(properties)
 }
 
-fn property_in<'a>(cell: impl Fn(&str) -> Option<&'a str>) -> Result<Property, String> {
-    let number = |column: &str| cell(column).map(|text| read_number(column, text)).transpose();
+fn property_in<'a>(
+    cell: impl Fn(&str) -> Option<&'a str>,
+    notation: Notation,
+) -> Result<Property, String> {
+    let number =
+        |column: &str| cell(column).map(|text| read_number(column, text, notation)).transpose();
     let list = |column: &str| {
         let items = cell(column).into_iter().flat_map(|text| text.split([',', ';', '|']));
         Vec::from_iter(items.map(str::trim).filter(|item| !item.is_empty()).map(String::from))
@@ -153,16 +169,15 @@ fn property_in<'a>(cell: impl Fn(&str) -> Option<&'a str>) -> Result<Property, S
     })
 }
 
-/// A comma is a decimal mark, unless it could as well set off thousands.
-fn read_number(column: &str, text: &str) -> Result<f64, String> {
-    let could_be_thousands = text.split_once(',').is_some_and(|(whole, rest)| {
-        rest.len() == 3 && !whole.trim_start_matches('-').starts_with('0')
-    });
-    let number = text.replace(',', ".").parse().ok().filter(|number: &f64| number.is_finite());
-    number.filter(|_| !could_be_thousands).ok_or_else(|| {
-        format!(
+fn read_number(column: &str, text: &str, notation: Notation) -> Result<f64, String> {
+    let mut readings =
+        Vec::from_iter(notation.readings_of(text).filter_map(|plain| plain.parse::<f64>().ok()));
+    readings.dedup();
+    match readings[..] {
+        [number] => Ok(number),
+        _ => Err(format!(
             "{column} is {}: write a number with no mark for thousands, such as 1500.5",
             excerpt(text)
-        )
-    })
+        )),
+    }
 }

@@ -50,6 +50,23 @@ async fn a_model_as_people_save_it_gives_the_same_product() {
 }
 
 #[tokio::test]
+async fn a_models_other_numbers_say_which_mark_sets_off_thousands() {
+    let app = TestApp::start().await;
+    for file in [
+        "name;type;max;scale\na;float;100.000;0,125",
+        "name;type;max;scale\na;float;100,000;0.125",
+        "name,type,max,scale\na,float,100000.000,0.125",
+    ] {
+        let model = import(&app.api, "p", file).await.expect(200);
+        assert_eq!(
+            model["properties"]["a"],
+            json!({"type": "float", "max": 1e5, "scale": 0.125}),
+            "{file}"
+        );
+    }
+}
+
+#[tokio::test]
 async fn a_bad_model_names_its_cause_and_changes_nothing() {
     let (app, _) = TestApp::with_device().await;
     for (file, cause) in [
@@ -57,6 +74,7 @@ async fn a_bad_model_names_its_cause_and_changes_nothing() {
         (b"{\"properties\": {\"a\": {\"type\": \"Float\"}}}", "expected one of `float`"),
         (b"name,type\na,number", "line 2: the type is \"number\""),
         (b"name;type;max\na;int;1,500", "thousands"),
+        (b"name;type;max\na;int;1.500", "thousands"),
         (b"name,type,colour\na,int,red", "\"colour\""),
         (b"name,type\na,int\na,int", "line 3"),
         (b"name,type,unit\na,int,\xB0C", "UTF-8"),

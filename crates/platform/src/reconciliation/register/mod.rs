@@ -8,12 +8,11 @@ use csv::StringRecord;
 use indexmap::IndexSet;
 use jiff::tz::TimeZone;
 use muster_model::{ContentHash, Problem, excerpt, limits, time};
-pub use numbers::Notation;
 pub use times::Moment;
 
 pub use self::header::ValueColumn;
 use self::{header::Header, times::Calendar};
-use crate::{Result, table::Table};
+use crate::{Result, notation::Notation, table::Table};
 
 /// Between the cells of [`Row::values`]. One allocation a row keeps a large register small.
 const BETWEEN: &str = "\u{1F}";

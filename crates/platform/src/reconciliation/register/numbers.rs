@@ -1,60 +1,6 @@
 use muster_model::{ContentHash, limits};
 
-const GROUPING: [char; 5] = [' ', '\u{A0}', '\u{202F}', '\'', '’'];
-
-/// Each number that `text` can mean, in Rust's spelling: `1,234` is 1234 or 1.234.
-pub(super) fn readings_of(text: &str) -> impl Iterator<Item = String> {
-    readings_by_mark(text).map(|(_, number)| number)
-}
-
-/// What a file's values show of its decimal mark.
-#[derive(Clone, Copy, Default)]
-pub struct Notation {
-    has_point: bool,
-    has_comma: bool,
-}
-
-impl Notation {
-    /// One `21,5` settles what `1.500` means.
-    pub(super) fn learn(&mut self, text: &str) {
-        if text.contains(['.', ','])
-            && let [(mark, _)] = Vec::from_iter(readings_by_mark(text))[..]
-        {
-            *if mark == '.' { &mut self.has_point } else { &mut self.has_comma } = true;
-        }
-    }
-
-    /// A file that commas separate has points, unless it shows otherwise.
-    pub(super) fn settle(&mut self, separator: u8) {
-        self.has_point |= separator == b',' && !self.has_comma;
-    }
-
-    pub fn readings_of(self, text: &str) -> impl Iterator<Item = String> {
-        let is_possible =
-            move |mark| self.has_point == self.has_comma || self.has_point == (mark == '.');
-        readings_by_mark(text).filter(move |(mark, _)| is_possible(*mark)).map(|(_, number)| number)
-    }
-}
-
-fn readings_by_mark(text: &str) -> impl Iterator<Item = (char, String)> {
-    let narrow = |letter: char| match letter {
-        '−' => '-',
-        // Full-width digits and signs, as an East Asian keyboard types them.
-        '！'..='～' => char::from_u32(u32::from(letter) - 0xFEE0).unwrap_or(letter),
-        _ => letter,
-    };
-    let text: String =
-        text.chars().filter(|letter| !GROUPING.contains(letter)).map(narrow).collect();
-    [('.', ','), (',', '.')].into_iter().filter_map(move |(point, group)| {
-        let (whole, fraction) =
-            text.split_once(point).map_or((&*text, None), |(whole, rest)| (whole, Some(rest)));
-        let is_grouped_well = whole.rsplit_once(group).is_none_or(|(_, last)| last.len() == 3);
-        let plain = whole.replace(group, "")
-            + &fraction.map(|digits| format!(".{digits}")).unwrap_or_default();
-        (is_grouped_well && plain.parse::<f64>().is_ok_and(f64::is_finite))
-            .then_some((point, plain))
-    })
-}
+use crate::notation::readings_of;
 
 /// The one whole number that it can mean. `1.000` is a thousand, since nobody gives a count three decimals.
 pub(super) fn whole(text: &str) -> Option<i64> {

@@ -9,6 +9,7 @@ use muster_model::{
 };
 
 use super::numbers;
+use crate::notation::readings_of;
 
 const MONTHS: [&str; 12] =
     ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
@@ -69,9 +70,7 @@ impl Calendar {
     }
 
     pub fn read(&self, text: &str) -> Result<Moment, &'static str> {
-        if let Some(number) =
-            numbers::readings_of(text).next().filter(|_| text.matches('.').count() != 2)
-        {
+        if let Some(number) = readings_of(text).next().filter(|_| text.matches('.').count() != 2) {
             return unix_time(text, &number);
         }
         let (date, clock) = split(text);
@@ -112,7 +111,7 @@ fn unix_time(text: &str, number: &str) -> Result<Moment, &'static str> {
     }
     let is_plausible = |ms: &i64| *ms >= limits::EARLIEST_TIME_MS;
     let with_fraction = || {
-        numbers::readings_of(text)
+        readings_of(text)
             .filter_map(|number| time::parse(&number.into(), None).ok())
             .find(is_plausible)
     };

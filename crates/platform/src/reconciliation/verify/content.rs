@@ -9,10 +9,7 @@ use muster_model::{
 };
 
 use super::resolve::Target;
-use crate::{
-    reconciliation::register::{Notation, Row},
-    registry::Known,
-};
+use crate::{notation::Notation, reconciliation::register::Row, registry::Known};
 
 /// A source's clock and its gateway's stamp may be this far apart.
 pub const CLOCK_SLACK_MS: i64 = 2 * SECOND_MS;

@@ -11,7 +11,8 @@ use muster_store::{devices, ledger};
 use super::history::{Checks, DeviceCheck};
 use crate::{
     Platform, Result,
-    reconciliation::register::{Notation, Register, Row, Subject, at_line},
+    notation::Notation,
+    reconciliation::register::{Register, Row, Subject, at_line},
     registry::{Known, Product},
     table::simplified,
 };

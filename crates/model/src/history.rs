@@ -98,7 +98,8 @@ pub struct Series {
     pub window_ms: i64,
     /// A longer pause between two points is a gap.
     pub silence_ms: i64,
-    /// An enum's value counts as its place in the model, and `true` as 1.
+    /// An enum's value counts as its place in the model, and `true` as 1. Either is repeated in each window in
+    /// which the device was online.
     pub points: Vec<Spread>,
     /// What the device or its gateway has declared lost in the period.
     pub losses: Vec<LostRecords>,

@@ -154,7 +154,7 @@ impl Platform {
         Ok(aggregator.finish(times.end.min(now_ms)))
     }
 
-    async fn value_before(
+    pub(super) async fn value_before(
         &self,
         device: &Known,
         property: &str,

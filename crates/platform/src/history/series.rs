@@ -1,6 +1,6 @@
 //! A chart's worth of one property.
 
-use std::ops::Range;
+use std::{collections::BTreeSet, ops::Range};
 
 use muster_model::{
     DeviceAddress, Problem, Value,
@@ -49,6 +49,10 @@ impl Platform {
                 windows.splice(..0, earlier.await?);
             }
         }
+        if !property.kind.is_number() {
+            windows =
+                self.with_held_states(&device, name, times.clone(), window_ms, windows).await?;
+        }
         let points =
             Vec::from_iter(windows.iter().filter_map(|window| spread(window, &property.values)));
         let mut pauses =
@@ -62,6 +66,41 @@ impl Platform {
             points,
             losses: ledger::losses_in(&self.db, device.id(), times, MOST_LOSSES).await?,
         })
+    }
+
+    /// A state that is only reported when it changes still holds while its device is online.
+    async fn with_held_states(
+        &self,
+        device: &Known,
+        property: &str,
+        times: Range<i64>,
+        window_ms: i64,
+        reported: Vec<Summary>,
+    ) -> Result<Vec<Summary>> {
+        let mut starts = BTreeSet::new();
+        let add = |online: Range<i64>| {
+            let next_ms = |start_ms: &i64| Some((start_ms / window_ms + 1) * window_ms);
+            let each = std::iter::successors(Some(online.start), next_ms);
+            starts.extend(each.take_while(|start_ms| *start_ms < online.end));
+        };
+        self.visit_online(device, self.watched_part(device, times.clone()), add).await?;
+        if starts.is_empty() {
+            return Ok(reported);
+        }
+        let mut state = self.value_before(device, property, times.start).await?;
+        let (mut reported, mut windows) = (reported.into_iter().peekable(), Vec::<Summary>::new());
+        for start_ms in starts {
+            let window = start_ms / window_ms;
+            while let Some(summary) = reported.next_if(|next| next.first_ms / window_ms <= window) {
+                state = Some(summary.last.clone());
+                windows.push(summary);
+            }
+            if windows.last().is_none_or(|last| last.last_ms / window_ms < window) {
+                windows.extend(state.clone().map(|state| Summary::of(start_ms, state)));
+            }
+        }
+        windows.extend(reported);
+        Ok(windows)
     }
 
     async fn windows_of(

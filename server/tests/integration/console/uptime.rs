@@ -60,3 +60,26 @@ async fn new_hardware_keeps_the_name_and_history_and_locks_the_old_out(on: On) {
 }
 
 on_both_stacks!(new_hardware_keeps_the_name_and_history_and_locks_the_old_out);
+
+#[tokio::test]
+async fn a_chart_holds_a_state_for_as_long_as_its_device_is_online() {
+    let (app, login) = TestApp::with_product(json!({})).await;
+    let (start, device) = (app.now(), app.connect(&login).await);
+    for valve in ["closed", "open"] {
+        report(&app.api, "d1", json!({"properties": {"valve": valve}})).await.expect(200);
+        app.clock.advance(4 * HOUR_MS);
+    }
+    drop(device);
+    until(false, async || app.api.is_online(D1).await).await;
+    app.clock.advance(4 * HOUR_MS);
+
+    let path = format!("{D1}/chart?property=valve&from={}", start + HOUR_MS);
+    let chart = app.api.get(&path).await.expect(200);
+    let state_at = |hours: i64| {
+        let is_near = |point: &&Json| {
+            (point["timestamp"].as_i64().unwrap() - start - hours * HOUR_MS).abs() < 5 * MINUTE_MS
+        };
+        chart["points"].as_array().unwrap().iter().find(is_near).map(|point| point["last"].clone())
+    };
+    assert_eq!(json!([1, 3, 5, 7, 9].map(state_at)), json!([1.0, 1.0, 0.0, 0.0, null]));
+}

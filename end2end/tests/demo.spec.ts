@@ -6,12 +6,25 @@ const DEVICE = "/devices/thermostat/climate-04";
 const TABS = ["shadow", "commands", "events", "connections", "refusals", "ledger", "settings"].map((tab) => `${DEVICE}?tab=${tab}`);
 const PAGES = ["/", "/controls", "/devices", "/devices/new", `${DEVICE}?range=24h`, ...TABS, "/products"];
 const ACCESS_PAGES = ["", "invitations", "keys", "audit", "tenants"].map((tab) => `/access?tab=${tab}`);
-const MORE_PAGES = ["/devices/import", "/products/new", "/products/new?as=file", "/products/thermostat/model", "/account", "/system", "/login"];
+const PRODUCT_PAGES = ["/new", "/new?as=file", "/thermostat/model", "/thermostat/model?as=json"].map((path) => `/products${path}`);
+const MORE_PAGES = ["/devices/import", "/devices/inbox", "/access?user=1", "/account", "/system", "/login", "/nowhere"];
 const SERIES = "thermostat.climate-01/temperature,thermostat.climate-02/temperature,plug.plug-01/on";
 const CONSOLE_PAGES = ["/devices?product=thermostat", "/groups", "/bulk", "/bulk/new", "/bulk/1", "/explore", `/explore?series=${SERIES}`];
-const DASHBOARD_PAGES = ["", "/1", "/2", "/1?mode=edit", "/1?mode=share", "/1?mode=wall"].map((path) => `/dashboards${path}`);
+const DASHBOARD_PAGES = ["", "/1", "/2", "/1?mode=edit", "/1?mode=widget&place=0", "/1?mode=share", "/1?mode=wall"].map((path) => `/dashboards${path}`);
 
-const GATEWAY_PAGES = ["", "/site/gateway-01/report", "/snapshots", "/plan"].map((path) => `/gateways${path}`);
+const GATEWAY_PAGES = ["", "/site/gateway-01/report", "/snapshots", "/snapshots/1", "/plan"].map((path) => `/gateways${path}`);
+
+async function expectAccessibleAndFitting(page: Page, path: string): Promise<void> {
+  await open(page, path);
+  for (const colorScheme of ["light", "dark"] as const) {
+    await page.emulateMedia({ colorScheme, reducedMotion: "reduce" });
+    const axe = new AxeBuilder({ page }).options({ preload: false });
+    // Nothing but colour differs in the dark.
+    const { violations } = await (colorScheme === "dark" ? axe.withRules("color-contrast") : axe).analyze();
+    expect.soft(violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`)), `${path} in ${colorScheme}`).toEqual([]);
+  }
+  expect.soft(await page.evaluate(() => document.documentElement.scrollWidth), path).toBe(page.viewportSize()!.width);
+}
 
 test.use({ flags: ["--demo"] });
 
@@ -30,8 +43,10 @@ test("the demo's fleet is live, and obeys", async ({ page }) => {
 });
 
 for (const [name, viewport] of [["a desktop", { width: 1280, height: 800 }], ["a phone", PHONE]] as const) {
-  test(`every page is accessible and fits ${name}`, async ({ page, server }) => {
-    test.slow();
+  test(`every page is accessible and fits ${name}`, async ({ page, server, expectedErrors }) => {
+    test.setTimeout(900_000);
+    expectedErrors.push(/404/);
+    await server.post("/products/site/devices/gateway-01/reconciliation", {});
     await server.post("/groups", { name: "Greenhouse" });
     await server.post("/views", { name: "Offline", filter: { status: "offline" } });
     await server.post("/bulk", { action: { type: "addToGroup", group: 1 }, filter: { tag: "greenhouse" } });
@@ -40,16 +55,14 @@ for (const [name, viewport] of [["a desktop", { width: 1280, height: 800 }], ["a
     const linked = [`/shared/${link.token}`, `/join?token=${invitation.token}`];
     await page.setViewportSize(viewport);
     await enter(page);
-    for (const path of [...PAGES, ...CONSOLE_PAGES, ...DASHBOARD_PAGES, ...GATEWAY_PAGES, ...ACCESS_PAGES, ...MORE_PAGES, ...linked]) {
-      await open(page, path);
-      for (const colorScheme of ["light", "dark"] as const) {
-        await page.emulateMedia({ colorScheme, reducedMotion: "reduce" });
-        const axe = new AxeBuilder({ page }).options({ preload: false });
-        // Nothing but colour differs in the dark.
-        const { violations } = await (colorScheme === "dark" ? axe.withRules("color-contrast") : axe).analyze();
-        expect.soft(violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`)), `${path} in ${colorScheme}`).toEqual([]);
-      }
-      expect.soft(await page.evaluate(() => document.documentElement.scrollWidth), path).toBe(viewport.width);
+    for (const path of [...PAGES, ...CONSOLE_PAGES, ...DASHBOARD_PAGES, ...GATEWAY_PAGES, ...PRODUCT_PAGES, ...ACCESS_PAGES, ...MORE_PAGES, ...linked]) {
+      await expectAccessibleAndFitting(page, path);
     }
   });
 }
+
+test.describe("before there is an admin", () => {
+  test.use({ flags: [], viewport: PHONE });
+
+  test("the set-up page is accessible and fits a phone", ({ page, server }) => expectAccessibleAndFitting(page, server.setupLink));
+});

@@ -36,11 +36,11 @@ test("from set-up to a live chart and a switched device, in one page load", asyn
     const chart = page.getByRole("figure", { name: "temperature" });
     await expect(reading).toContainText("21.5 °C");
     await expect(chart).toContainText("21.5 °C");
-    const drawn = await chart.locator("svg").innerHTML();
+    const drawn = await chart.locator(".plot").innerHTML();
     await device.report({ temperature: 27.25 });
     await expect(reading).toContainText("27.25 °C");
     await expect(chart).toContainText("21.5 to 27.25 °C");
-    expect(await chart.locator("svg").innerHTML()).not.toBe(drawn);
+    expect(await chart.locator(".plot").innerHTML()).not.toBe(drawn);
     await follow(page, "24h");
     await expect(page).toHaveURL(/range=24h/);
   });

@@ -41,6 +41,9 @@ async fn a_devices_text_stays_text_on_every_page() {
         .report(json!({"properties": {"note": markup, markup: 1}, "events": [{"type": markup}]}))
         .await;
     app.api.desire(D1, json!({"note": markup})).await;
+    app.api.post("/groups", json!({"name": markup})).await.expect(201);
+    let widgets = json!([{"title": markup, "device": "thermo.d1", "property": "note"}, {"type": "table", "property": "note"}]);
+    app.api.post("/dashboards", json!({"name": markup, "widgets": widgets})).await.expect(201);
     let browser = Browser::signed_in(&app, Role::Admin).await;
     let tabs = ["", "shadow", "commands", "events", "refusals", "settings"]
         .map(|tab| format!("/devices/thermo/d1?tab={tab}"));
@@ -52,12 +55,18 @@ async fn a_devices_text_stays_text_on_every_page() {
         "/products",
         "/products/thermo/model",
         "/products/thermo/model?as=json",
+        "/groups",
+        "/dashboards",
+        "/dashboards/1",
+        "/dashboards/1?mode=edit",
+        "/dashboards/1?mode=widget&place=0",
+        "/access?tab=audit",
     ]
     .into_iter()
     .chain(tabs.iter().map(String::as_str))
     {
         let page = browser.open(path).await;
-        assert!(page.text.contains("&lt;img") && !page.text.contains("<img"), "{path}");
+        assert!(page.text.contains("&lt;img") && !page.text.contains("<img src=x"), "{path}");
         let policy = page.header("content-security-policy");
         assert!(
             policy.contains("default-src 'none'")

@@ -55,6 +55,18 @@ async fn read_all(history: &LocalHistory, page_size: usize) -> Vec<Record> {
     all
 }
 
+/// Records that share a key may come back as one, so they are compared by what they hold.
+fn facts(records: &[Record]) -> Vec<String> {
+    let mut facts = Vec::new();
+    for record in records {
+        let key = record.key();
+        facts.extend(record.values.iter().map(|value| format!("{key:?} {value:?}")));
+        facts.extend(record.identity.iter().map(|identity| format!("{key:?} {identity:?}")));
+    }
+    facts.sort();
+    facts
+}
+
 async fn open(directory: &tempfile::TempDir) -> (LocalHistory, u64) {
     LocalHistory::open(&DataFolder::open(directory.path()).unwrap()).await.unwrap()
 }
@@ -93,8 +105,12 @@ proptest! {
             (read_all(&history, page_size).await, sent)
         });
         prop_assert!(read.is_sorted_by_key(Record::key));
-        prop_assert!(sent.iter().all(|record| read.iter().filter(|found| *found == record).count() == 1));
-        prop_assert!(read.iter().all(|record| sent.contains(record)));
+        let distinct = Vec::from_iter((0..sent.len()).filter(|at| !sent[..*at].contains(&sent[*at])).map(|at| sent[at].clone()));
+        prop_assert_eq!(facts(&read), facts(&distinct));
+        for key in distinct.iter().chain(&read).map(Record::key) {
+            let [read, sent] = [&read, &distinct].map(|all| Vec::from_iter(all.iter().filter(|record| record.key() == key)));
+            prop_assert!(sent.len() > 1 || read == sent);
+        }
     }
 }
 

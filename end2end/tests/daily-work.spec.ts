@@ -58,8 +58,9 @@ test("devices are sorted and filtered by value, grouped, and changed in bulk", a
   await expect(rows).toHaveText([/porch/, /hall/, /stairs/, /d1/]);
   await follow(page, "level");
   await expect(rows).toHaveText([/stairs.*90/, /hall/, /porch/, /d1/]);
-  await fill(page, { "Current value": "level > 50" });
+  await fill(page, { "Current value": "level > 50", Columns: "level" });
   await press(page, "Search");
+  await expect(page.getByRole("columnheader", { name: "on", exact: true })).toHaveCount(0);
   await expect(rows).toHaveText([/stairs/, /hall/]);
   await press(page, "Save view");
   await fill(page, { "Name of the view": "Bright" });
@@ -82,6 +83,9 @@ test("devices are sorted and filtered by value, grouped, and changed in bulk", a
   await page.getByLabel("Select hall").check();
   await follow(page, "Change 1 selected");
   await page.getByLabel("Property").selectOption("level");
+  await fill(page, { Value: "20" });
+  // Enter does not get past the question.
+  await page.keyboard.press("Enter");
   await fill(page, { Value: "200" });
   await press(page, "Continue");
   await press(page, "Start");

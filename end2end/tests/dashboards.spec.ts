@@ -20,7 +20,7 @@ test("a product's dashboard is built, arranged by dragging and by keyboard, and 
     await expect(titles.last()).toHaveText(kind);
   }
 
-  const widget = (name: string) => page.getByRole("region", { name, exact: true });
+  const widget = (name: string) => page.getByRole("article", { name, exact: true });
   await page.getByRole("button", { name: "Arrange Value" }).hover();
   await page.mouse.down();
   await widget("Switch").hover();
@@ -31,12 +31,18 @@ test("a product's dashboard is built, arranged by dragging and by keyboard, and 
   await expect(page.getByRole("button", { name: "Arrange Value" })).toBeFocused();
   await page.keyboard.press("Shift+ArrowRight");
   await expect(widget("Value")).toHaveClass(/w2/);
-  await press(widget("Gauge"), "Remove");
+  await follow(widget("Value"), "Change");
+  await expect(page.getByRole("combobox", { name: "Property" })).toHaveValue("level");
+  await fill(page, { Title: "Brightness" });
+  await press(page, "Save widget");
+  await expect(titles).toHaveText(["Gauge", "Brightness", ...kinds.slice(2)]);
+  await expect(widget("Brightness")).toHaveClass(/w2/);
+  await widget("Gauge").getByRole("button", { name: "Remove" }).dblclick();
   await expect(titles).toHaveCount(6);
   await follow(page, "Done");
 
   await open(page, page.url());
-  await expect(widget("Value")).toContainText("40");
+  await expect(widget("Brightness")).toContainText("40");
   await expect(widget("Table").locator("tbody tr")).toHaveText([/d140/, /d2/]);
   await expect(widget("Fleet summary")).toContainText("of 2 online");
   const listener = device.listen();
@@ -46,7 +52,7 @@ test("a product's dashboard is built, arranged by dragging and by keyboard, and 
   await expect(widget("Switch")).toContainText("Pending: on");
   await listener.close();
   await page.getByRole("combobox", { name: "Device" }).selectOption("d2");
-  await expect(widget("Value")).toContainText("Not reported yet");
+  await expect(widget("Brightness")).toContainText("Not reported yet");
 });
 
 test("a wall comes back after an outage, and a link is read-only until it is revoked", async ({ page, browser, server, expectedErrors }) => {
@@ -71,7 +77,7 @@ test("a wall comes back after an outage, and a link is read-only until it is rev
   await expect(visitor.getByRole("heading", { name: "No connection" })).toBeVisible();
   await server.start();
   await device.report({ level: 33 });
-  for (const screen of [page, visitor]) await expect(screen.getByRole("region", { name: "value" })).toContainText("33");
+  for (const screen of [page, visitor]) await expect(screen.getByRole("article", { name: "value" })).toContainText("33");
   await expect(visitor.getByRole("slider")).toHaveCount(0);
   await hydrated(visitor);
 
@@ -79,6 +85,6 @@ test("a wall comes back after an outage, and a link is read-only until it is rev
   await press(page, "Revoke");
   await press(page, "Revoke link");
   await expect(visitor.getByRole("alert")).toContainText("revoked");
-  await expect(visitor.getByRole("region")).toHaveCount(0);
+  await expect(visitor.getByRole("article")).toHaveCount(0);
   await visitor.close();
 });

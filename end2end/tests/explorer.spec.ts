@@ -1,5 +1,5 @@
 import { expect } from "@playwright/test";
-import { addLamp, follow, open, setUp, test } from "../support/fixtures";
+import { addLamp, fill, follow, open, press, setUp, test } from "../support/fixtures";
 
 const MINUTE = 60_000;
 
@@ -42,4 +42,19 @@ test("the explorer keeps a spike, a gap and a loss in view, reads out, and zooms
   await expect(chart.locator(".levels span").first()).toHaveText("100");
   await follow(readout.getByRole("listitem").first(), "Remove");
   await expect(page.getByRole("figure")).toHaveCount(1);
+});
+
+test.describe("in Tokyo", () => {
+  test.use({ timezoneId: "Asia/Tokyo" });
+
+  test("the explorer takes dates in the browser's zone", async ({ page, server }) => {
+    await addLamp(server);
+    await setUp(page, server);
+    await open(page, "/explore?series=lamp.d1/level");
+    await fill(page, { From: "2025-03-02T09:00", To: "2025-03-03T09:00" });
+    await press(page, "Show");
+    await expect(page).toHaveURL(new RegExp(`from=${Date.UTC(2025, 2, 2)}&to=${Date.UTC(2025, 2, 3)}`));
+    await follow(page, "Later");
+    await expect(page.getByLabel("From")).toHaveValue("2025-03-03T03:00");
+  });
 });

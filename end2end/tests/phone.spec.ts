@@ -26,6 +26,10 @@ test("a phone can install the app, keeps favourites, and queues no tap while it 
   await expect(page.locator(".panel h2")).toHaveText(["d1"]);
 
   expectedErrors.push(/net::ERR_/);
+  // A link that has died without notice gives no answer at all.
+  await context.route("**/ui/*desired", () => {}, { times: 1 });
+  await page.getByRole("switch").tap();
+  await expect(page.getByRole("alert")).toContainText("may not have arrived");
   await server.stop();
   await page.getByRole("switch").tap();
   await expect(page.getByRole("alert")).toContainText("nothing is kept to send later");

@@ -13,7 +13,7 @@ use leptos::{
 use muster_model::{Json, Problem};
 use serde::de::DeserializeOwned;
 use wasm_bindgen::{JsCast, JsValue};
-use web_sys::{FormData, HtmlFormElement, RequestInit, Response, UrlSearchParams};
+use web_sys::{AbortSignal, FormData, HtmlFormElement, RequestInit, Response, UrlSearchParams};
 
 use crate::error::AppError;
 
@@ -27,6 +27,7 @@ pub struct Posting {
     /// As JSON.
     pub answer: RwSignal<Option<Result<String, AppError>>>,
     successes: RwSignal<usize>,
+    patience_ms: Option<u32>,
 }
 
 impl<S> Clone for Post<S> {
@@ -54,6 +55,11 @@ impl<S> std::ops::Deref for Post<S> {
 impl<S: ServerFn<Output: DeserializeOwned>> Post<S> {
     pub fn new() -> Self {
         Self(Posting::to(S::PATH), PhantomData)
+    }
+
+    /// For what must not be left to arrive whenever a dead link comes back.
+    pub fn giving_up_after(patience_ms: u32) -> Self {
+        Self(Posting { patience_ms: Some(patience_ms), ..Posting::to(S::PATH) }, PhantomData)
     }
 
     /// Of the last call, if it succeeded.
@@ -88,6 +94,7 @@ impl Posting {
             pending: RwSignal::new(false),
             answer: RwSignal::new(answer),
             successes: RwSignal::new(0),
+            patience_ms: None,
         }
     }
 
@@ -111,7 +118,7 @@ impl Posting {
     pub fn send(self, query: String, body: JsValue) {
         self.pending.set(true);
         spawn_local(async move {
-            let answer = post(&format!("{}{query}", self.path), &body).await;
+            let answer = post(&format!("{}{query}", self.path), &body, self.patience_ms).await;
             let has_succeeded = answer.is_ok();
             self.answer.try_set(Some(answer.map_err(AppError)));
             self.pending.try_set(false);
@@ -123,17 +130,25 @@ impl Posting {
 }
 
 /// Returns the answer's text.
-pub async fn post(url: &str, body: &JsValue) -> Result<String, Problem> {
+pub async fn post(url: &str, body: &JsValue, patience_ms: Option<u32>) -> Result<String, Problem> {
+    let deadline = patience_ms.map(AbortSignal::timeout_with_u32);
     let fetch = async {
         let settings = RequestInit::new();
         settings.set_method("POST");
         settings.set_body(body);
+        settings.set_signal(deadline.as_ref());
         let response: Response =
             window().fetch_with_str_and_init(url, &settings).await?.dyn_into()?;
         Ok::<_, JsValue>((response.ok(), response.text()?.await?.as_string().unwrap_or_default()))
     };
-    let unreachable =
-        || Problem::unavailable("the server cannot be reached, and nothing is kept to send later");
+    let unreachable = || {
+        Problem::unavailable(match deadline.as_ref().is_some_and(AbortSignal::aborted) {
+            true => {
+                "the server did not answer, so this may not have arrived, and it is not sent again"
+            }
+            false => "the server cannot be reached, and nothing is kept to send later",
+        })
+    };
     match fetch.await.map_err(|_| unreachable())? {
         (true, text) => Ok(text),
         (false, text) => Err(serde_json::from_str(&text).unwrap_or_else(|_| {

@@ -1,6 +1,7 @@
 //! The parts of a form. Each action shows pending, done or why it failed.
 
 use leptos::{ev, html, prelude::*};
+use muster_model::filter::Group;
 use wasm_bindgen::JsCast;
 
 use super::Posting;
@@ -36,19 +37,25 @@ pub fn checkbox(name: impl Into<String>, label: &'static str, checked: bool) -> 
 }
 
 /// Sends the ids of those that are ticked, as `groups`.
-pub fn group_boxes(groups: Vec<muster_model::filter::Group>, chosen: &[i64]) -> AnyView {
-    if groups.is_empty() {
-        return view! { <p class="muted">"There are no " <a href="/groups">"groups"</a> " yet."</p> }.into_any();
-    }
-    let boxes = groups.into_iter().map(|group| {
-        tick(
-            format!("groups[{}]", group.id),
-            group.id.to_string(),
-            group.name,
-            chosen.contains(&group.id),
+pub fn group_boxes(groups: Memo<Vec<Group>>, chosen: Memo<Vec<i64>>) -> AnyView {
+    let each = move || {
+        let chosen = chosen.get();
+        Vec::from_iter(
+            groups
+                .get()
+                .into_iter()
+                .map(|group| (group.id, group.name, chosen.contains(&group.id))),
         )
-    });
-    view! { <div class="choices">{boxes.collect_view()}</div> }.into_any()
+    };
+    // Keyed, because a box that is reused for another group keeps its tick.
+    let one = |(id, name, checked): (i64, String, bool)| {
+        tick(format!("groups[{id}]"), id.to_string(), name, checked)
+    };
+    view! {
+        <p class="muted" hidden=move || !groups.with(Vec::is_empty)>"There are no " <a href="/groups">"groups"</a> " yet."</p>
+        <div class="choices"><For each key=Clone::clone children=one /></div>
+    }
+    .into_any()
 }
 
 fn tick(name: String, value: String, label: String, checked: bool) -> AnyView {

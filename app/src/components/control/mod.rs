@@ -16,6 +16,8 @@ use state::{SetDesired, WithdrawDesired};
 use super::{Post, PostForm, options, outcome, submit, submit_on_change};
 use crate::{format, live::part, viewer};
 
+const PATIENCE_MS: u32 = 8_000;
+
 #[component]
 pub fn Controls(
     device: Memo<Device>,
@@ -42,7 +44,8 @@ pub fn Controls(
 
 #[component]
 fn ControlRow(device: Memo<Device>, control: Memo<Control>, sliders: bool) -> impl IntoView {
-    let (set, withdraw) = (Post::<SetDesired>::new(), Post::<WithdrawDesired>::new());
+    let (set, withdraw) =
+        (Post::<SetDesired>::giving_up_after(PATIENCE_MS), Post::<WithdrawDesired>::new());
     let Control { name, property, .. } = control.get_untracked();
     let label = format::property_label(&name, &property);
     let (login, name) =

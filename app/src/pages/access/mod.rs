@@ -66,7 +66,7 @@ fn limit_fields(chosen: Option<Vec<i64>>) -> AnyView {
     let is_limited = chosen.is_some();
     let boxes = move |groups: Memo<Vec<Group>>| {
         let chosen = chosen.clone().unwrap_or_default();
-        move || group_boxes(groups.get(), &chosen)
+        group_boxes(groups, Memo::new(move |_| chosen.clone()))
     };
     view! {
         <div class="limit">

@@ -95,14 +95,10 @@ pub fn tab() -> AnyView {
     let body = move |page: Memo<Page<User>>| {
         let (create, edit, delete) =
             (Post::<CreateUser>::new(), Post::<EditUser>::new(), Post::<DeleteUser>::new());
-        let chosen = move || {
-            let id = wanted.get();
-            untrack(|| {
-                page.get().items.into_iter().find(|user| user.id.to_string() == id).map(limit_form)
-            })
-        };
+        let chosen =
+            move || page.get().items.into_iter().find(|user| user.id.to_string() == wanted.get());
         view! {
-            {chosen}
+            <For each=chosen key=|user| user.id children=limit_form />
             <div class="card flush">
                 <Table columns=&["User", "Role", "Has", "Added", "Actions"]>
                     <For each=move || page.get().items key=|user| (user.id, user.role.name(), user.groups.clone()) children=move |user| row(user, cursor.get_untracked(), edit, delete) />

@@ -10,7 +10,7 @@ use crate::{
     },
     error::AppError,
     format,
-    live::{self, loaded, part},
+    live::{self, Live, loaded, part},
     pages::devices::filter_query,
     viewer::has_role,
 };
@@ -135,6 +135,7 @@ pub fn NewBulkPage() -> impl IntoView {
     let body = move |scope: Memo<Scope>| {
         let (start, Scope { writable, groups, .. }) = (Post::<StartBulk>::new(), scope.get());
         follow_answer(start);
+        let live = expect_context::<Live>();
         let is_offered = |(kind, _): &(&str, &str)| match *kind {
             "setDesired" => !writable.is_empty(),
             "addToGroup" | "removeFromGroup" if groups.is_empty() => false,
@@ -161,6 +162,8 @@ pub fn NewBulkPage() -> impl IntoView {
         Effect::new(move || chosen.set(first.clone()));
         view! {
             <PostForm action=start class="card stack narrow bulk">
+                // Enter in a field presses the first submit button, which must not be the one that starts.
+                <button type="submit" disabled hidden></button>
                 <p><strong>{move || format::devices(count.get())}</strong> <span class="below muted">{move || scope.get().first_names}</span></p>
                 {move || [hidden("devices", devices.get()), hidden("filter", filter.get()), hidden("expect", count.get())]}
                 <Field label="Action"><select name="fields[kind]" on:change=move |event| chosen.set(Some(event_target_value(&event)))>{options(offered, "")}</select></Field>
@@ -171,7 +174,7 @@ pub fn NewBulkPage() -> impl IntoView {
                 <div class="if-tag"><Field label="Tag"><input name="fields[tag]" /></Field></div>
                 <div class="if-group"><Field label="Group"><select name="fields[group]">{options(groups, "")}</select></Field></div>
                 {failure(start)}
-                <div class="actions">
+                <div class="actions" on:click=move |_| live.refresh()>
                     <Confirm id="start" label="Continue" question consequence="It starts at once, and cannot be undone as a whole. If the count has changed by then, nothing is done.">
                         {submit(start, "danger", "Start")}
                     </Confirm>
@@ -180,9 +183,9 @@ pub fn NewBulkPage() -> impl IntoView {
             </PostForm>
         }
     };
-    view! {
-        <PageHead title="Change many devices" />
-        {loaded(move || (devices.get(), filter.get()), |(devices, filter)| read_scope(devices, filter), body)}
-    }
-    .into_any()
+    let key = move || (devices.get(), filter.get());
+    // The count is read again when the question opens, and not while it is being answered.
+    let form =
+        live::fixed(move || loaded(key, |(devices, filter)| read_scope(devices, filter), body));
+    view! { <PageHead title="Change many devices" /> {form} }.into_any()
 }

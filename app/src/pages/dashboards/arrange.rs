@@ -1,7 +1,7 @@
 //! Moving and sizing widgets: by dragging, by arrow keys, or with plain buttons. Each step is saved at once.
 
 use leptos::{
-    ev::{KeyboardEvent, PointerEvent},
+    ev::{KeyboardEvent, MouseEvent, PointerEvent},
     prelude::*,
 };
 use wasm_bindgen::JsCast;
@@ -56,13 +56,14 @@ async fn arrange_widget(id: i64, place: usize, change: String) -> Result<(), App
 pub struct Arranging {
     id: i64,
     action: Post<ArrangeWidget>,
+    form_path: Memo<String>,
     /// The place that is being dragged, and the one that it is over.
     drag: RwSignal<Option<(usize, usize)>>,
 }
 
 impl Arranging {
-    pub fn new(id: i64) -> Self {
-        Self { id, action: Post::new(), drag: RwSignal::new(None) }
+    pub fn new(id: i64, form_path: Memo<String>) -> Self {
+        Self { id, action: Post::new(), form_path, drag: RwSignal::new(None) }
     }
 
     pub fn instructions(self) -> AnyView {
@@ -100,7 +101,7 @@ impl Arranging {
     }
 
     pub fn toolbar(self, place: usize, title: Memo<String>, count: Memo<usize>) -> AnyView {
-        let Self { id, action, drag } = self;
+        let Self { id, action, form_path, drag } = self;
         let press = move |event: PointerEvent| {
             drop(event.current_target().map(|handle| {
                 handle.unchecked_into::<Element>().set_pointer_capture(event.pointer_id())
@@ -142,7 +143,13 @@ impl Arranging {
             }
         };
         let button = |(change, label, sign): (&'static str, &'static str, &'static str)| {
-            view! { <button type="submit" name="change" value=change aria-label=label title=label>{sign}</button> }
+            // The second half of a double click would remove the widget that has moved up.
+            let once = move |event: MouseEvent| {
+                if change == "remove" && event.detail() > 1 {
+                    event.prevent_default();
+                }
+            };
+            view! { <button type="submit" name="change" value=change aria-label=label title=label on:click=once>{sign}</button> }
         };
         view! {
             <PostForm action class="toolbar">
@@ -151,6 +158,7 @@ impl Arranging {
                     on:pointerdown=press on:pointermove=follow on:pointerup=release on:pointercancel=move |_| drag.set(None) on:keydown=key>
                     <Icon symbol=Symbol::Grip />
                 </button>
+                <a href=move || format!("{}&place={place}", form_path.get()) class="button">"Change"</a>
                 {BUTTONS.map(button)}
             </PostForm>
         }

@@ -9,6 +9,7 @@ use super::{
     arrange::Arranging,
     editor, links,
     tiles::{Tile, grid},
+    widget_form::{self, WidgetForm},
 };
 use crate::{
     components::{PageHead, hidden, link, submit_on_change},
@@ -28,6 +29,8 @@ pub struct Board {
     pub device: String,
     devices: Vec<(String, String)>,
     tiles: Vec<Tile>,
+    /// Empty on a shared link.
+    pub forms: Vec<WidgetForm>,
 }
 
 #[cfg(feature = "ssr")]
@@ -42,6 +45,7 @@ impl Board {
             is_for_product: false,
             device: String::new(),
             devices: Vec::new(),
+            forms: Vec::new(),
             tiles: data.widgets.into_iter().map(Tile::of).collect::<Result<_, _>>()?,
         })
     }
@@ -70,6 +74,7 @@ async fn read_dashboard(id: i64, #[server(default)] device: String) -> Result<Bo
         is_for_product: dashboard.product.is_some(),
         device: chosen.unwrap_or_default(),
         devices,
+        forms: dashboard.widgets.into_iter().map(WidgetForm::of).collect(),
         ..board
     })
 }
@@ -83,15 +88,17 @@ async fn read_shared(token: String) -> Result<Board, AppError> {
 pub fn DashboardPage() -> impl IntoView {
     let (id, [device, mode]) = (live::id_in_path(), ["device", "mode"].map(live::query));
     let may_manage = has_role(Role::Operator);
-    let to_mode = move |mode: &str, label: &str, class| {
+    let path_of = move |mode: &str| {
         let query = format::query(&[("mode", mode.into()), ("device", device.get())]);
-        link(class, format!("/dashboards/{}?{query}", id.get()), label.into())
+        format!("/dashboards/{}?{query}", id.get())
     };
+    let to_mode = move |mode: &str, label: &str, class| link(class, path_of(mode), label.into());
     let body = move |board: Memo<Board>| {
         let tiles = part(board, |board| board.tiles.clone());
         let actions = move || match mode.get().as_str() {
             "wall" => vec![full_screen(), to_mode("", "Leave wall mode", "button")],
             "edit" | "share" => vec![to_mode("", "Done", "button primary")],
+            "widget" => vec![to_mode("edit", "Cancel", "button")],
             _ if may_manage => vec![
                 to_mode("wall", "Wall mode", "button"),
                 to_mode("share", "Share", "button"),
@@ -103,9 +110,10 @@ pub fn DashboardPage() -> impl IntoView {
             let (mode, id) = (mode.get(), id.get());
             untrack(|| match mode.as_str() {
                 "edit" if may_manage => {
-                    let arranging = Arranging::new(id);
+                    let arranging = Arranging::new(id, Memo::new(move |_| path_of("widget")));
                     view! { {arranging.instructions()} {grid(tiles, Some(arranging))} {editor::section(id, board)} }.into_any()
                 }
+                "widget" if may_manage => widget_form::for_change(id, board.get(), path_of("edit")),
                 "share" if may_manage => links::section(id, board),
                 _ => grid(tiles, None),
             })
@@ -144,8 +152,10 @@ fn device_chooser(id: Memo<i64>, mode: Memo<String>, board: Memo<Board>) -> AnyV
         }
         crate::components::options(choices, &chosen)
     };
-    let is_shown =
-        Memo::new(move |_| devices.with(|devices| devices.len() > 1) && mode.get() != "wall");
+    let is_shown = Memo::new(move |_| {
+        devices.with(|devices| devices.len() > 1)
+            && !matches!(mode.get().as_str(), "wall" | "widget")
+    });
     let form = move || {
         is_shown.get().then(|| view! {
             <Form action=move || format!("/dashboards/{}", id.get()) attr:class="actions">

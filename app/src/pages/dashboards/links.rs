@@ -41,6 +41,8 @@ fn new_link(link: String) -> impl IntoView {
 pub fn section(id: i64, board: Memo<Board>) -> AnyView {
     let (share, revoke) = (Post::<ShareDashboard>::new(), Post::<RevokeLink>::new());
     let device = part(board, |board| board.device.clone());
+    // A new link must not stay on show under another device's name.
+    Effect::new(move || device.with(|_| share.answer.set(None)));
     let row = move |SharedLink { id: link, device, created_by, created_at, .. }| {
         view! {
             <tr>

@@ -5,6 +5,7 @@ mod board;
 mod editor;
 mod links;
 mod tiles;
+mod widget_form;
 
 pub use board::{DashboardPage, SharedPage};
 use leptos::prelude::*;

@@ -145,11 +145,11 @@ pub fn grid(tiles: Memo<Vec<Tile>>, arranging: Option<Arranging>) -> AnyView {
             tile.with(|tile| format!("card widget w{} h{} {drag}", tile.width, tile.height))
         };
         view! {
-            <section class=class aria-label=title data-place=place>
+            <article class=class aria-label=title data-place=place>
                 {arranging.map(|arranging| arranging.toolbar(place, title, count))}
                 <h2>{title}</h2>
                 {body(tile)}
-            </section>
+            </article>
         }
     };
     view! {

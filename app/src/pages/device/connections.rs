@@ -1,10 +1,7 @@
 //! When the device came and went.
 
 use leptos::prelude::*;
-use muster_model::{
-    fleet::{ConnectionChange, ConnectionHistory},
-    time::DAY_MS,
-};
+use muster_model::fleet::{ConnectionChange, ConnectionHistory};
 
 use crate::{
     clock::PageClock,
@@ -23,7 +20,8 @@ async fn read_connections(
     #[server(default)] cursor: String,
 ) -> Result<ConnectionHistory, AppError> {
     let (platform, actor) = crate::server::signed_in()?;
-    let from = Some((platform.clock.now_ms() - i64::from(days) * DAY_MS).to_string());
+    let from =
+        Some((platform.clock.now_ms() - i64::from(days) * muster_model::time::DAY_MS).to_string());
     let (period, page) =
         (muster_model::history::TimeQuery { from, to: None }, crate::server::page_of(cursor, 25));
     Ok(platform.connection_history(&actor, &device.parse()?, &period, &page).await?)

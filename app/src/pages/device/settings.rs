@@ -89,7 +89,7 @@ pub fn tab(login: String, summary: Memo<Summary>) -> AnyView {
             <PostForm action class="card stack narrow">
                 <h2>"Groups"</h2>
                 {target()}
-                {move || group_boxes(all.get(), &joined.get())}
+                {group_boxes(all, joined)}
                 {outcome(action, "The groups are saved.")}
                 <div class="actions" hidden=move || all.with(Vec::is_empty)>{submit(action, "", "Save groups")}</div>
             </PostForm>

@@ -83,7 +83,10 @@ pub fn section(filter: Memo<String>) -> AnyView {
                 .map(|(value, label)| (value.into(), label.into()))
                 .into()
         };
-        let sort = live::query("sort");
+        let kept = ["sort", "favourite"].map(|name| {
+            let value = live::query(name);
+            move || hidden(name, value.get())
+        });
         view! {
             <Form action="/devices" attr:class="filters" attr:role="search">
                 {text("search", "Search", "Name, label or tag")}
@@ -92,7 +95,8 @@ pub fn section(filter: Memo<String>) -> AnyView {
                 {select("group", "Group", "Any group", |choices| choices.groups)}
                 {text("tag", "Tag", "Tag")}
                 {text("where", "Current value", "temperature > 30")}
-                {move || hidden("sort", sort.get())}
+                {text("columns", "Columns", "Columns, with commas")}
+                {kept}
                 <button type="submit">"Search"</button>
             </Form>
             {views(filter, part(choices, |choices| choices.views.clone()))}

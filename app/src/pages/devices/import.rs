@@ -34,7 +34,7 @@ async fn send(product: &str, file: &File, is_preview: bool) -> Result<Import, Pr
             "the server cannot be reached, or the file has changed: choose it again",
         )
     };
-    match post(&url, file).await {
+    match post(&url, file, None).await {
         Err(problem) if problem.kind != ProblemKind::Unavailable => Err(problem),
         answer => answer.ok().and_then(|text| serde_json::from_str(&text).ok()).ok_or_else(unsent),
     }

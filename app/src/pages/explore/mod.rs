@@ -1,6 +1,7 @@
 //! Several devices and properties over one period. The URL holds the whole view.
 
 mod data;
+mod period;
 mod picker;
 
 use leptos::{ev::PointerEvent, prelude::*};
@@ -11,7 +12,7 @@ use wasm_bindgen::JsCast;
 use self::data::{Exploration, Line, explore};
 use crate::{
     clock::PageClock,
-    components::{ChartView, Empty, PageHead, link, links},
+    components::{ChartView, Empty, PageHead, link},
     format,
     live::{self, loaded, part},
 };
@@ -97,7 +98,7 @@ pub fn ExplorePage() -> impl IntoView {
             match has_lines.get() {
             false => view! { <Empty title="Nothing chosen yet">"Pick properties below to see them side by side."</Empty> }.into_any(),
             true => view! {
-                {move || period(view.get(), times.get())}
+                {period::section(view, times)}
                 <div class="explorer">{charts}</div>
                 {readout(data, pointer, view)}
             }
@@ -109,43 +110,6 @@ pub fn ExplorePage() -> impl IntoView {
         <PageHead title="Explore" />
         {loaded(wanted, |(series, length_ms, from, to)| explore(series, length_ms, from, to), body)}
         {picker::section(view)}
-    }
-    .into_any()
-}
-
-fn period(view: View, (from_ms, to_ms): (i64, i64)) -> AnyView {
-    let preset = |(name, _): (&str, i64)| {
-        let is_current = view.from.is_empty()
-            && (view.range == name || view.range.is_empty() && name == RANGES[1].0);
-        (
-            View {
-                series: view.series.clone(),
-                range: name.into(),
-                from: String::new(),
-                to: String::new(),
-            }
-            .href(),
-            name.into(),
-            is_current,
-        )
-    };
-    let quarter_ms = (to_ms - from_ms) / 4;
-    let step = |(label, start, end): (&str, i64, i64)| {
-        (
-            view.clone().between(from_ms + start * quarter_ms, to_ms + end * quarter_ms),
-            label.into(),
-            false,
-        )
-    };
-    let steps = [("Earlier", -3, -3), ("Zoom out", -2, 2), ("Zoom in", 1, -1), ("Later", 3, 3)];
-    let clock = expect_context::<PageClock>();
-    let [start, end] = [from_ms, to_ms].map(|time_ms| clock.format(time_ms, "%-d %b %Y, %H:%M"));
-    view! {
-        <div class="actions">
-            {links("segments", "Range", RANGES.map(preset).into())}
-            {links("segments", "Move", steps.map(step).into())}
-            <small>{format!("{start} to {end}. Drag across a chart to zoom.")}</small>
-        </div>
     }
     .into_any()
 }

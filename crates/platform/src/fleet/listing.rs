@@ -3,9 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use muster_model::{
-    DeviceId, Page, PageQuery, Problem,
+    DeviceId, Page, PageQuery,
     fleet::{Device, DeviceFilter, Overview},
-    limits,
     shadow::ShadowDocument,
 };
 use muster_store::{
@@ -30,9 +29,7 @@ impl Platform {
         page: &PageQuery,
     ) -> Result<Page<Device>> {
         let columns = filter.columns();
-        if columns.len() > limits::PROPERTIES_PER_PRODUCT {
-            return Err(Problem::invalid("columns names more properties than a product can have"));
-        }
+
         let Page { items: ids, next } = self.matcher(actor, filter).await?.page(page).await?;
         let mut items = Vec::new();
         for row in self.rows_of(&ids).await? {

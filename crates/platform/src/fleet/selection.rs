@@ -6,6 +6,7 @@ use muster_model::{
     DeviceId, Page, PageQuery, Problem, ProductId, Value, check_label,
     filter::{Condition, DeviceFilter, Order},
     fleet::{DeviceStatus, Presences},
+    limits,
 };
 use muster_store::{devices::Listed, groups, shadows::Readings};
 
@@ -36,6 +37,9 @@ impl Platform {
             ("sort", &filter.sort),
         ] {
             check_label(what, text.as_deref().unwrap_or_default())?;
+        }
+        if filter.columns().len() > limits::PROPERTIES_PER_PRODUCT {
+            return Err(Problem::invalid("columns names more properties than a product can have"));
         }
         let (mut conditions, mut products, mut sets) = (filter.conditions()?, None, Vec::new());
         if let Some(key) = &filter.product {

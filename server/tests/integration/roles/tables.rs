@@ -158,7 +158,7 @@ pub const FUNCTIONS: &[(&str, &str, Need)] = &[
     ("dashboard", "id=1", Reads),
     ("widget-choices", "id=1", Reads),
     ("create-dashboard", "name=new", Manages),
-    ("add-widget", "id=1&kind=summary&form[title]=x", Manages),
+    ("save-widget", "id=1&form[kind]=summary&form[title]=x", Manages),
     ("arrange-widget", "id=1&place=0&change=later", Manages),
     ("rename-dashboard", "id=1&name=renamed", Manages),
     ("links", "id=1", Manages),

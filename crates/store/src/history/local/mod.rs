@@ -149,35 +149,11 @@ impl LocalHistory {
         .await
     }
 
-    /// Replaces the oldest loose chunks of each device by a packed one.
+    /// Replaces each device's loose chunks by packed ones, until too few are left to be worth it.
     pub async fn pack(&self, devices: &[DeviceId]) -> Result<()> {
         let mut tx = self.db.begin().await?;
         for device in devices {
-            let (mut records, mut bytes, mut last_id) = (Vec::new(), 0, 0);
-            sql!("SELECT id, data FROM chunks INDEXED BY loose_chunks WHERE device_id = $1 AND format = 0 ORDER BY id", *device)
-                .scan(&mut tx, |(id, data): (i64, Vec<u8>)| {
-                    records.extend(loose::decode(&data, None)?);
-                    (bytes, last_id) = (bytes + data.len(), id);
-                    Ok(records.len() < 4 * PACK_AT_RECORDS && bytes < PACK_MOST_BYTES)
-                })
-                .await?;
-            read::sort_and_drop_repeats(&mut records);
-            let (Some(first), Some(last)) = (records.first(), records.last()) else { continue };
-            let chunk = Chunk {
-                first_ms: first.time_ms,
-                last_ms: last.time_ms,
-                records: records.len() as u32,
-                format: PACKED,
-                data: packed::encode(&records)?,
-            };
-            sql!(
-                "DELETE FROM chunks WHERE device_id = $1 AND format = 0 AND id <= $2",
-                *device,
-                last_id
-            )
-            .run(&mut tx)
-            .await?;
-            insert(&mut tx, vec![chunk.row(*device)]).await?;
+            while pack_oldest(&mut tx, *device).await? && is_due(&mut tx, *device).await? {}
         }
         tx.commit().await
     }
@@ -192,6 +168,44 @@ impl LocalHistory {
     pub async fn close(&self) {
         self.db.close().await;
     }
+}
+
+/// Makes one packed chunk. True if it filled up, so that loose ones may be left.
+async fn pack_oldest(tx: &mut Tx, device: DeviceId) -> Result<bool> {
+    let (mut records, mut bytes, mut last_id, mut is_full) = (Vec::new(), 0, 0, false);
+    sql!("SELECT id, data FROM chunks INDEXED BY loose_chunks WHERE device_id = $1 AND format = 0 ORDER BY id", device)
+        .scan(&mut *tx, |(id, data): (i64, Vec<u8>)| {
+            records.extend(loose::decode(&data, None)?);
+            (bytes, last_id) = (bytes + data.len(), id);
+            is_full = records.len() >= 4 * PACK_AT_RECORDS || bytes >= PACK_MOST_BYTES;
+            Ok(!is_full)
+        })
+        .await?;
+    read::sort_and_drop_repeats(&mut records);
+    let (Some(first), Some(last)) = (records.first(), records.last()) else { return Ok(false) };
+    let chunk = Chunk {
+        first_ms: first.time_ms,
+        last_ms: last.time_ms,
+        records: records.len() as u32,
+        format: PACKED,
+        data: packed::encode(&records)?,
+    };
+    sql!("DELETE FROM chunks WHERE device_id = $1 AND format = 0 AND id <= $2", device, last_id)
+        .run(&mut *tx)
+        .await?;
+    insert(tx, vec![chunk.row(device)]).await?;
+    Ok(is_full)
+}
+
+async fn is_due(tx: &mut Tx, device: DeviceId) -> Result<bool> {
+    let due = sql!(
+        "SELECT device_id FROM chunks WHERE format = 0 AND device_id = $3
+         GROUP BY device_id HAVING sum(records) >= $1 OR count(*) >= $2",
+        PACK_AT_RECORDS,
+        PACK_AT_CHUNKS,
+        device
+    );
+    Ok(!due.numbers(tx).await?.is_empty())
 }
 
 async fn insert(tx: &mut Tx, rows: Vec<Vec<Argument>>) -> Result<()> {

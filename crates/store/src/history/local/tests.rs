@@ -136,3 +136,24 @@ async fn the_cursor_moves_with_the_flush_and_old_or_removed_data_goes() {
     history.flush().await.unwrap();
     assert_eq!(read_all(&history, 9).await, []);
 }
+
+#[tokio::test]
+async fn one_packing_catches_up_with_a_device_however_much_it_brought() {
+    let record = |time_ms: i64, text_bytes: usize| Record {
+        time_ms,
+        values: vec![("a".into(), Value::Text(format!("{time_ms:text_bytes$}")))],
+        ..Record::default()
+    };
+    for (count, text_bytes) in [(20_000, 1), (3_000, 2_000)] {
+        let directory = tempfile::tempdir().unwrap();
+        let (history, _) = open(&directory).await;
+        let sent = Vec::from_iter((0..count).map(|time_ms| record(time_ms, text_bytes)));
+        history.append(&block(0, &sent)).unwrap();
+        history.flush().await.unwrap();
+        assert_eq!(history.due_for_packing().await.unwrap(), [DEVICE]);
+
+        history.pack(&[DEVICE]).await.unwrap();
+        assert!(history.due_for_packing().await.unwrap().is_empty());
+        assert_eq!(read_all(&history, 5_000).await, sent);
+    }
+}

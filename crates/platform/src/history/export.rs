@@ -13,7 +13,7 @@ use super::named_zone;
 use crate::{Actor, Platform, Result, table};
 
 /// Cells, because a record may have hundreds.
-const PAGE_CELLS: usize = 100_000;
+const PAGE_CELLS: usize = 30_000;
 
 struct Export {
     platform: Arc<Platform>,

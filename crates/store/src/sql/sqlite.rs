@@ -29,7 +29,9 @@ impl Db {
         };
         let writer = pool(1).connect_with(options.clone()).await?;
         migrator.run(&writer).await?;
-        Ok(Self(Pools::Sqlite { readers: pool(6).connect_lazy_with(options), writer }))
+        // In KiB. Every commit empties the readers' caches, and a long read would only fill them.
+        let readers = pool(6).connect_lazy_with(options.pragma("cache_size", "-256"));
+        Ok(Self(Pools::Sqlite { readers, writer }))
     }
 }
 

@@ -1,7 +1,6 @@
 //! Who is online: from connections, and from silence where no end of a connection is seen.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use muster_model::{DeviceId, ProductId, TenantId, fleet::ConnectionChange};
 use muster_store::presence::{self, PresenceRow};
 use parking_lot::Mutex;

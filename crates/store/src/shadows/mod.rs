@@ -2,8 +2,9 @@
 
 pub mod mirror;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
+use foldhash::HashMap;
 use muster_model::{
     DeviceId, Value,
     record::Change,
@@ -27,6 +28,7 @@ pub struct Shadows {
 
 #[derive(Default)]
 struct State {
+    /// A filter looks up every device, so the hash is a quick one.
     shadows: HashMap<DeviceId, Shadow>,
     unsaved: HashSet<DeviceId>,
     /// Devices with desired values, so that a search for deadlines skips the rest.

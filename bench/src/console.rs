@@ -147,19 +147,26 @@ fn exports(plan: &Plan) -> Result<()> {
     let [few, many] = [1_000_000, 10_000_000].map(|points| points / EXPORT_PROPERTIES.len());
     send(&muster, &device, (1..=many).rev().map(record))?;
 
-    let mut peak_of = |records: usize| {
+    let mut peak_of = |records: usize, repeats: usize| {
         muster.restart()?;
-        let mut file =
-            muster.open(&format!("/api/v1{device}/history.csv?from={}", time_of(records)))?;
-        let rows = BufReader::new(file.as_reader())
-            .lines()
-            .try_fold(0, |rows, line| line.map(|_| rows + 1))?;
-        ensure!(rows == records + 1, "the export has {rows} lines for {records} records");
+        for _ in 0..repeats {
+            let mut file =
+                muster.open(&format!("/api/v1{device}/history.csv?from={}", time_of(records)))?;
+            let rows = BufReader::new(file.as_reader())
+                .lines()
+                .try_fold(0, |rows, line| line.map(|_| rows + 1))?;
+            ensure!(rows == records + 1, "the export has {rows} lines for {records} records");
+        }
         muster.server.peak_mib()
     };
-    let (few_mib, many_mib) = (peak_of(few)?, peak_of(many)?);
-    println!(
-        "\nAn export of one and of ten million points: {few_mib} MiB and {many_mib} MiB at the peak"
-    );
+    println!("\nPeak memory of an export");
+    // A short export may end before every thread's allocator has warmed up. Ten of them do not.
+    for (what, records, repeats) in [
+        ("a million points", few, 1),
+        ("a million points, ten times", few, 10),
+        ("ten million points", many, 1),
+    ] {
+        println!("  {what}: {} MiB", peak_of(records, repeats)?);
+    }
     Ok(())
 }

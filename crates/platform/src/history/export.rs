@@ -62,7 +62,7 @@ impl Platform {
 impl Export {
     async fn page(&self, from: (i64, u32)) -> Result<(String, Option<(i64, u32)>)> {
         let span = Span { device: self.device, property: None, from, to_ms: self.to_ms };
-        let read = self.platform.history.read(span, PAGE_CELLS / (self.properties.len() + 4));
+        let read = self.platform.history.read(span, PAGE_CELLS.div_ceil(self.properties.len() + 4));
         let (records, next) = self.platform.read_history(read).await?;
         let rows = records
             .iter()

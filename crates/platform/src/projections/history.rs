@@ -82,14 +82,15 @@ impl Platform {
                     last_flush = Instant::now();
                     self.trim_journal().await?;
 
-                    if to_pack.is_empty() {
+                    // A few busy devices that stay due must not keep the others off the list.
+                    if to_pack.len() <= DEVICES_PER_PACK {
                         to_pack = history.due_for_packing().await?;
                     }
                 }
                 // A few at a time, so that a flush that falls due does not wait for all.
                 let some = to_pack.split_off(to_pack.len().saturating_sub(DEVICES_PER_PACK));
                 if !some.is_empty() {
-                    history.pack(&some).await?;
+                    to_pack.splice(..0, history.pack(&some).await?);
                 }
                 Ok(())
             };

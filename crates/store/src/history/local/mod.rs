@@ -149,13 +149,16 @@ impl LocalHistory {
         .await
     }
 
-    /// Replaces each device's loose chunks by packed ones, until too few are left to be worth it.
-    pub async fn pack(&self, devices: &[DeviceId]) -> Result<()> {
-        let mut tx = self.db.begin().await?;
+    /// Replaces the oldest loose chunks of each device by a packed one. Returns those still due.
+    pub async fn pack(&self, devices: &[DeviceId]) -> Result<Vec<DeviceId>> {
+        let (mut tx, mut still_due) = (self.db.begin().await?, Vec::new());
         for device in devices {
-            while pack_oldest(&mut tx, *device).await? && is_due(&mut tx, *device).await? {}
+            if pack_oldest(&mut tx, *device).await? && is_due(&mut tx, *device).await? {
+                still_due.push(*device);
+            }
         }
-        tx.commit().await
+        tx.commit().await?;
+        Ok(still_due)
     }
 
     /// Deletes the chunks that end before `before_ms`.
@@ -173,7 +176,12 @@ impl LocalHistory {
 /// Makes one packed chunk. True if it filled up, so that loose ones may be left.
 async fn pack_oldest(tx: &mut Tx, device: DeviceId) -> Result<bool> {
     let (mut records, mut bytes, mut last_id, mut is_full) = (Vec::new(), 0, 0, false);
-    sql!("SELECT id, data FROM chunks INDEXED BY loose_chunks WHERE device_id = $1 AND format = 0 ORDER BY id", device)
+    // The subquery sorts ids alone. Without it, all the device's loose data would be sorted.
+    sql!(
+        "SELECT id, data FROM chunks WHERE id IN
+         (SELECT id FROM chunks INDEXED BY loose_chunks WHERE device_id = $1 AND format = 0) ORDER BY id",
+        device
+    )
         .scan(&mut *tx, |(id, data): (i64, Vec<u8>)| {
             records.extend(loose::decode(&data, None)?);
             (bytes, last_id) = (bytes + data.len(), id);

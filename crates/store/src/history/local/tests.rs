@@ -138,13 +138,14 @@ async fn the_cursor_moves_with_the_flush_and_old_or_removed_data_goes() {
 }
 
 #[tokio::test]
-async fn one_packing_catches_up_with_a_device_however_much_it_brought() {
+async fn packing_goes_in_steps_until_it_has_caught_up_with_a_device() {
     let record = |time_ms: i64, text_bytes: usize| Record {
         time_ms,
         values: vec![("a".into(), Value::Text(format!("{time_ms:text_bytes$}")))],
         ..Record::default()
     };
-    for (count, text_bytes) in [(20_000, 1), (3_000, 2_000)] {
+    // One fills its chunks with records, and the other with bytes.
+    for (count, text_bytes, steps) in [(20_000, 1, 5), (3_000, 2_000, 4)] {
         let directory = tempfile::tempdir().unwrap();
         let (history, _) = open(&directory).await;
         let sent = Vec::from_iter((0..count).map(|time_ms| record(time_ms, text_bytes)));
@@ -152,7 +153,10 @@ async fn one_packing_catches_up_with_a_device_however_much_it_brought() {
         history.flush().await.unwrap();
         assert_eq!(history.due_for_packing().await.unwrap(), [DEVICE]);
 
-        history.pack(&[DEVICE]).await.unwrap();
+        for _ in 1..steps {
+            assert_eq!(history.pack(&[DEVICE]).await.unwrap(), [DEVICE]);
+        }
+        assert!(history.pack(&[DEVICE]).await.unwrap().is_empty());
         assert!(history.due_for_packing().await.unwrap().is_empty());
         assert_eq!(read_all(&history, 5_000).await, sent);
     }

@@ -12,7 +12,7 @@ mod rollups;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
+use std::{ops::RangeInclusive, sync::Arc};
 
 use muster_model::{DeviceId, record::Record};
 use parking_lot::Mutex;
@@ -21,7 +21,7 @@ use self::buffer::Buffer;
 use crate::{
     DataFolder, Db, Error, Result, Tx,
     journal::Block,
-    sql::{Argument, delete_in_steps, write_rows},
+    sql::{Argument, On, delete_in_steps, write_rows},
 };
 
 const LOOSE: i64 = 0;
@@ -140,21 +140,15 @@ impl LocalHistory {
     }
 
     pub async fn due_for_packing(&self) -> Result<Vec<DeviceId>> {
-        sql!(
-            "SELECT device_id FROM chunks WHERE format = 0 GROUP BY device_id HAVING sum(records) >= $1 OR count(*) >= $2",
-            PACK_AT_RECORDS,
-            PACK_AT_CHUNKS
-        )
-        .numbers(&self.db)
-        .await
+        due_among(&self.db, DeviceId::MIN..=DeviceId::MAX).await
     }
 
     /// Replaces the oldest loose chunks of each device by a packed one. Returns those still due.
     pub async fn pack(&self, devices: &[DeviceId]) -> Result<Vec<DeviceId>> {
         let (mut tx, mut still_due) = (self.db.begin().await?, Vec::new());
         for device in devices {
-            if pack_oldest(&mut tx, *device).await? && is_due(&mut tx, *device).await? {
-                still_due.push(*device);
+            if pack_oldest(&mut tx, *device).await? {
+                still_due.extend(due_among(&mut tx, *device..=*device).await?);
             }
         }
         tx.commit().await?;
@@ -205,15 +199,20 @@ async fn pack_oldest(tx: &mut Tx, device: DeviceId) -> Result<bool> {
     Ok(is_full)
 }
 
-async fn is_due(tx: &mut Tx, device: DeviceId) -> Result<bool> {
-    let due = sql!(
-        "SELECT device_id FROM chunks WHERE format = 0 AND device_id = $3
-         GROUP BY device_id HAVING sum(records) >= $1 OR count(*) >= $2",
+async fn due_among(
+    on: impl Into<On<'_>>,
+    devices: RangeInclusive<DeviceId>,
+) -> Result<Vec<DeviceId>> {
+    sql!(
+        "SELECT device_id FROM chunks INDEXED BY loose_chunks WHERE format = 0 AND device_id BETWEEN $1 AND $2
+         GROUP BY device_id HAVING sum(records) >= $3 OR count(*) >= $4",
+        *devices.start(),
+        *devices.end(),
         PACK_AT_RECORDS,
-        PACK_AT_CHUNKS,
-        device
-    );
-    Ok(!due.numbers(tx).await?.is_empty())
+        PACK_AT_CHUNKS
+    )
+    .numbers(on)
+    .await
 }
 
 async fn insert(tx: &mut Tx, rows: Vec<Vec<Argument>>) -> Result<()> {

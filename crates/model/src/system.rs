@@ -74,7 +74,7 @@ pub struct Projection {
 pub struct AccountProgress {
     pub done: u64,
     pub waiting: u64,
-    /// False until the broker's accounts have been compared with the registry since it was reached.
+    /// False until the broker's accounts have been compared with the registry and set right, since it was reached.
     pub compared: bool,
     pub fault: Option<String>,
 }

@@ -126,8 +126,11 @@ impl Platform {
             return Ok(false);
         }
         let must_compare = has_list && session != *compared_session;
-        self.accounts.progress.lock().compared = !must_compare;
         let changes = account_changes::next(&self.db, BATCH).await?;
+        // Not before the differences are set right, since the count of waiting changes may be older than they are.
+        if must_compare || changes.is_empty() || !has_list {
+            self.accounts.progress.lock().compared = !must_compare;
+        }
         if changes.is_empty() {
             if must_compare {
                 self.note_drift(bridge).await?;

@@ -1,5 +1,5 @@
-// Says so when a page cannot be loaded, and keeps trying. It stores nothing and sees no command,
-// so no reading is ever shown from a cache and no tap is ever sent late.
+// Shows pushes. Says so when a page cannot be loaded, and keeps trying. It stores nothing and sees
+// no command, so no reading is ever shown from a cache and no tap is ever sent late.
 
 const worker = /** @type {ServiceWorkerGlobalScope} */ (/** @type {unknown} */ (self));
 
@@ -35,4 +35,15 @@ worker.addEventListener("fetch", (event) => {
   const { mode, method, url } = event.request;
   const isPage = mode === "navigate" && method === "GET" && !/^\/(ui|api)\/|^\/readyz/.test(new URL(url).pathname);
   if (isPage) event.respondWith(pageOrNotice(event.request));
+});
+
+worker.addEventListener("push", (event) => {
+  /** @type {{id: string, title: string, body: string, path: string}} */
+  const { id, title, body, path } = event.data?.json();
+  // With the same tag, a message that is sent twice shows once.
+  event.waitUntil(worker.registration.showNotification(title, { body, tag: id, data: path, icon: "/icon-192.png" }));
+});
+worker.addEventListener("notificationclick", (event) => {
+  event.notification.close();
+  event.waitUntil(worker.clients.openWindow(event.notification.data));
 });

@@ -36,6 +36,13 @@ pub fn provide() {
     });
 }
 
+/// For a served page, whose times the server writes in the browser's zone.
+#[cfg(feature = "ssr")]
+pub fn provide_in(zone: jiff::tz::TimeZone, now_ms: i64) {
+    provide_context(zone);
+    provide_context(PageClock { now_ms: RwSignal::new(now_ms), in_browser: RwSignal::new(false) });
+}
+
 impl PageClock {
     /// The browser's IANA zone. Empty until the page is hydrated.
     pub fn zone_name(self) -> String {
@@ -54,8 +61,10 @@ impl PageClock {
             0.0
         };
         let offset = Offset::from_seconds(-60 * minutes_west as i32).unwrap_or(Offset::UTC);
+        let zone = if cfg!(feature = "ssr") { use_context() } else { None }
+            .unwrap_or(offset.to_time_zone());
         Timestamp::from_millisecond(time_ms)
-            .map(|time| time.to_zoned_datetime(offset.to_time_zone()).strftime(pattern).to_string())
+            .map(|time| time.to_zoned_datetime(zone).strftime(pattern).to_string())
             .unwrap_or_default()
     }
 }

@@ -12,14 +12,7 @@ pub struct AppError(pub Problem);
 impl AppError {
     /// The message as a sentence.
     pub fn sentence(&self) -> String {
-        let mut letters = self.0.message.chars();
-        letters
-            .next()
-            .into_iter()
-            .flat_map(char::to_uppercase)
-            .chain(letters)
-            .chain(['.'])
-            .collect()
+        crate::format::sentence(&self.0.message)
     }
 }
 

@@ -135,3 +135,14 @@ pub fn query(pairs: &[(&str, String)]) -> String {
     let given = pairs.iter().filter(|(_, value)| !value.is_empty());
     Vec::from_iter(given.map(|(name, value)| format!("{name}={}", escaped(value)))).join("&")
 }
+
+pub fn sentence(message: &str) -> String {
+    let mut letters = message.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
+}
+
+/// What the API calls an enum's variant.
+#[cfg(feature = "ssr")]
+pub fn api_name(variant: impl serde::Serialize) -> String {
+    serde_json::json!(variant).as_str().unwrap_or_default().into()
+}

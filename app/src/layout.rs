@@ -47,6 +47,7 @@ pub fn Console() -> impl IntoView {
                     {link("/", Symbol::Pulse, "Overview")}
                     {link("/controls", Symbol::Toggle, "Controls")}
                     {link("/devices", Symbol::Chip, "Devices")}
+                    {link("/alerts", Symbol::Bell, "Alerts")}
                     {link("/dashboards", Symbol::Grid, "Dashboards")}
                     <button type="button" popovertarget="more"><Icon symbol=Symbol::Dots /><span>"More"</span></button>
                     <div id="more" popover="auto" node_ref=more on:click=close>

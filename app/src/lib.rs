@@ -9,6 +9,7 @@ mod format;
 mod layout;
 mod live;
 mod pages;
+mod served;
 #[cfg(feature = "ssr")]
 pub mod server;
 mod viewer;
@@ -38,6 +39,7 @@ pub fn App() -> impl IntoView {
                 <Route path=path!("/login") view=sign_in::SignInPage />
                 <Route path=path!("/setup") view=sign_in::SetupPage />
                 <Route path=path!("/join") view=sign_in::JoinPage />
+                <Route path=path!("/reset") view=sign_in::ResetPage />
                 <Route path=path!("/shared/:token") view=dashboards::SharedPage />
                 <ParentRoute path=path!("") view=layout::Console>
                     <Route path=path!("") view=overview::OverviewPage />
@@ -47,6 +49,8 @@ pub fn App() -> impl IntoView {
                     <Route path=path!("/devices/import") view=devices::ImportPage />
                     <Route path=path!("/devices/inbox") view=devices::InboxPage />
                     <Route path=path!("/devices/:product/:name") view=device::DevicePage />
+                    <Route path=path!("/alerts/rules/:id") view=|| live::fixed(|| served::ServedPage().into_any()) />
+                    <Route path=path!("/alerts/*rest") view=served::ServedPage />
                     <Route path=path!("/groups") view=groups::GroupsPage />
                     <Route path=path!("/bulk") view=bulk::BulkJobsPage />
                     <Route path=path!("/bulk/new") view=bulk::NewBulkPage />

@@ -31,16 +31,26 @@ struct Connection {
 
 /// Returns when the first report left.
 pub fn send(port: u16, logins: &[Login], reports_each: u16) -> Result<Instant> {
+    send_spaced(port, logins, reports_each, SPACING_MS)
+}
+
+/// The same, with each device's timestamps this far apart.
+pub fn send_spaced(
+    port: u16,
+    logins: &[Login],
+    reports_each: u16,
+    spacing_ms: u128,
+) -> Result<Instant> {
     let (mut poll, mut events) = (Poll::new()?, Events::with_capacity(1_024));
     let mut connections =
         logins.iter().map(|login| Connection::open(port, login)).collect::<Result<Vec<_>>>()?;
     for (place, connection) in connections.iter_mut().enumerate() {
         poll.registry().register(&mut connection.stream, Token(place), Interest::READABLE)?;
     }
-    let first_ms = UNIX_EPOCH.elapsed()?.as_millis() - u128::from(reports_each) * SPACING_MS;
+    let first_ms = UNIX_EPOCH.elapsed()?.as_millis() - u128::from(reports_each) * spacing_ms;
     let (started, mut unfinished) = (Instant::now(), connections.len());
     for (place, connection) in connections.iter_mut().enumerate() {
-        connection.report(place, first_ms)?;
+        connection.report(place, first_ms, spacing_ms)?;
     }
     loop {
         poll.poll(&mut events, Some(LONGEST_STALL))?;
@@ -51,7 +61,7 @@ pub fn send(port: u16, logins: &[Login], reports_each: u16) -> Result<Instant> {
                 continue;
             }
             if connection.sent < reports_each {
-                connection.report(place, first_ms)?;
+                connection.report(place, first_ms, spacing_ms)?;
                 continue;
             }
             unfinished -= 1;
@@ -86,8 +96,8 @@ impl Connection {
         })
     }
 
-    fn report(&mut self, place: usize, first_ms: u128) -> Result<()> {
-        let (name, time_ms) = (&self.name, first_ms + u128::from(self.sent) * SPACING_MS);
+    fn report(&mut self, place: usize, first_ms: u128, spacing_ms: u128) -> Result<()> {
+        let (name, time_ms) = (&self.name, first_ms + u128::from(self.sent) * spacing_ms);
         let varying = place + 37 * usize::from(self.sent);
         let (degrees, percent, tenth) = (18 + varying % 9, 35 + varying % 23, varying % 10);
         let report = format!(

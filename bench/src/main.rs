@@ -6,6 +6,7 @@ mod gateway;
 mod load;
 mod muster;
 mod process;
+mod rules;
 mod stack;
 
 use std::{path::PathBuf, time::Instant};
@@ -24,7 +25,7 @@ pub struct Plan {
     /// Where data goes. It must be on a disk, since an fsync to memory is free
     #[arg(long, default_value = "/var/tmp")]
     folder: PathBuf,
-    /// Muster by itself. With none of these four, all are run
+    /// Muster by itself. With none of these five, all are run
     #[arg(long)]
     embedded: bool,
     /// Muster on the production stack
@@ -33,6 +34,9 @@ pub struct Plan {
     /// The gateway's drain
     #[arg(long)]
     gateway: bool,
+    /// Muster with 1,000 rules, beside Muster with none
+    #[arg(long)]
+    rules: bool,
     /// Lists, charts and exports, each small beside large, and the wasm's size
     #[arg(long)]
     console: bool,
@@ -83,8 +87,8 @@ impl Plan {
 fn main() -> Result<()> {
     let plan = Plan::parse();
     rlimit::increase_nofile_limit(u64::MAX)?;
-    let all = !(plan.embedded || plan.stack || plan.gateway || plan.console);
-    if all || plan.embedded || plan.stack {
+    let all = !(plan.embedded || plan.stack || plan.gateway || plan.rules || plan.console);
+    if all || plan.embedded || plan.stack || plan.rules {
         println!(
             "{} connections, {} QoS 1 reports each, one in flight on each",
             plan.connections, plan.reports
@@ -98,6 +102,9 @@ fn main() -> Result<()> {
     }
     if all || plan.gateway {
         gateway::compare(&plan)?;
+    }
+    if all || plan.rules {
+        rules::compare(&plan)?;
     }
     if all || plan.console {
         console::compare(&plan)?;

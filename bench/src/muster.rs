@@ -126,6 +126,11 @@ impl Muster {
         self.upload(path, body.to_string())
     }
 
+    pub fn put(&self, path: &str) -> Result<()> {
+        let request = self.agent.put(format!("{}/api/v1{path}", self.origin));
+        Ok(request.header("authorization", &self.authorization).send_empty().map(drop)?)
+    }
+
     pub fn upload(&self, path: &str, body: String) -> Result<Value> {
         let request = self
             .agent

@@ -7,11 +7,12 @@ const TABS = ["shadow", "commands", "events", "connections", "refusals", "ledger
 const PAGES = ["/", "/controls", "/devices", "/devices/new", `${DEVICE}?range=24h`, ...TABS, "/products"];
 const ACCESS_PAGES = ["", "invitations", "keys", "audit", "tenants"].map((tab) => `/access?tab=${tab}`);
 const PRODUCT_PAGES = ["/new", "/new?as=file", "/thermostat/model", "/thermostat/model?as=json"].map((path) => `/products${path}`);
-const MORE_PAGES = ["/devices/import", "/devices/inbox", "/access?user=1", "/account", "/system", "/login", "/nowhere"];
+const MORE_PAGES = ["/devices/import", "/devices/inbox", "/access?user=1", "/account", "/system", "/login", "/reset", "/nowhere"];
 const SERIES = "thermostat.climate-01/temperature,thermostat.climate-02/temperature,plug.plug-01/on";
 const CONSOLE_PAGES = ["/devices?product=thermostat", "/groups", "/bulk", "/bulk/new", "/bulk/1", "/explore", `/explore?series=${SERIES}`];
 const DASHBOARD_PAGES = ["", "/1", "/2", "/1?mode=edit", "/1?mode=widget&place=0", "/1?mode=share", "/1?mode=wall"].map((path) => `/dashboards${path}`);
-
+const RULE_PAGES = ["", "/10?name=Warm&product=thermostat&if.0.what=property:temperature&if.0.above=22&hours=on&do.0.what=call&try=on", "/10", "/12"].map((path) => `/rules${path}`);
+const ALERT_PAGES = ["", "?state=all", "/1", "/silences", "/channels?type=twilio", "/deliveries", ...RULE_PAGES].map((path) => `/alerts${path}`);
 const GATEWAY_PAGES = ["", "/site/gateway-01/report", "/snapshots", "/snapshots/1", "/plan"].map((path) => `/gateways${path}`);
 
 async function expectAccessibleAndFitting(page: Page, path: string): Promise<void> {
@@ -42,6 +43,13 @@ test("the demo's fleet is live, and obeys", async ({ page }) => {
   await expect(page.getByRole("group", { name: "Load reading" })).toContainText(/\D0 W/);
 });
 
+test("the demo's rules fire", async ({ page }) => {
+  await enter(page);
+  await expect(page.getByRole("row", { name: /Grow lights draw a lot/ })).toContainText("Open");
+  await open(page, "/alerts?state=historical");
+  await expect(page.getByRole("row", { name: /Historical/ }).first()).toBeVisible();
+});
+
 for (const [name, viewport] of [["a desktop", { width: 1280, height: 800 }], ["a phone", PHONE]] as const) {
   test(`every page is accessible and fits ${name}`, async ({ page, server, expectedErrors }) => {
     test.setTimeout(900_000);
@@ -50,12 +58,15 @@ for (const [name, viewport] of [["a desktop", { width: 1280, height: 800 }], ["a
     await server.post("/groups", { name: "Greenhouse" });
     await server.post("/views", { name: "Offline", filter: { status: "offline" } });
     await server.post("/bulk", { action: { type: "addToGroup", group: 1 }, filter: { tag: "greenhouse" } });
+    await server.post("/channels", { name: "Phones", type: "push" });
+    await server.post("/channels/1/test", {});
+    await server.post("/silences", { reason: "Repotting", group: 1, until: Date.now() + 3_600_000 });
     const link = await server.post<{ token: string }>("/dashboards/1/links", {});
     const invitation = await server.post<{ token: string }>("/invitations", { role: "viewer", note: "Night shift" });
     const linked = [`/shared/${link.token}`, `/join?token=${invitation.token}`];
     await page.setViewportSize(viewport);
     await enter(page);
-    for (const path of [...PAGES, ...CONSOLE_PAGES, ...DASHBOARD_PAGES, ...GATEWAY_PAGES, ...PRODUCT_PAGES, ...ACCESS_PAGES, ...MORE_PAGES, ...linked]) {
+    for (const path of [...PAGES, ...CONSOLE_PAGES, ...DASHBOARD_PAGES, ...ALERT_PAGES, ...GATEWAY_PAGES, ...PRODUCT_PAGES, ...ACCESS_PAGES, ...MORE_PAGES, ...linked]) {
       await expectAccessibleAndFitting(page, path);
     }
   });

@@ -46,7 +46,7 @@ impl Server {
         let (certificate, public_origin) = (options.certificate()?, options.public_origin()?);
         let (http_address, mut mqtt_addresses) =
             (options.http_address()?, options.mqtt_addresses()?);
-        let (services, public_endpoint) = (options.services()?, options.public_endpoint()?);
+        let (mut services, public_endpoint) = (options.services()?, options.public_endpoint()?);
         let broker = services.broker.clone();
         if broker.is_some() {
             mqtt_addresses.clear();
@@ -77,6 +77,10 @@ impl Server {
         };
         let mqtt: Vec<_> = mqtt_addresses.into_iter().map(bind).collect::<Result<_>>()?;
 
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        let url =
+            public_origin.clone().unwrap_or_else(|| format!("{scheme}://{}", reachable(http)));
+        services.outlets.origin.clone_from(&url);
         let platform =
             Platform::open_on(services, folder, options.platform_settings(), clock).await?;
         if let Err(mixed) = demo::keep_apart(&platform, path, is_demo).await {
@@ -91,9 +95,6 @@ impl Server {
             None
         };
 
-        let scheme = if tls.is_some() { "https" } else { "http" };
-        let url =
-            public_origin.clone().unwrap_or_else(|| format!("{scheme}://{}", reachable(http)));
         let mut brokers: Vec<_> = mqtt
             .iter()
             .map(|(transport, address)| format!("Devices   {}://{address}", transport.scheme()))

@@ -158,6 +158,17 @@ pub async fn post(url: &str, body: &JsValue, patience_ms: Option<u32>) -> Result
     }
 }
 
+/// The fields of the form that is being sent, with its pressed button.
+pub fn form_body(event: &SubmitEvent) -> Option<UrlSearchParams> {
+    let fields = FormData::new_with_form(&event_target::<HtmlFormElement>(event)).ok()?;
+    let body = UrlSearchParams::new_with_str_sequence_sequence(&fields).ok()?;
+    let pressed = |name| event.submitter()?.get_attribute(name);
+    if let Some((name, value)) = pressed("name").zip(pressed("value")) {
+        body.append(&name, &value);
+    }
+    Some(body)
+}
+
 /// Works as a plain form too.
 #[component]
 pub fn PostForm(
@@ -174,17 +185,7 @@ pub fn PostForm(
     }
     let send = move |event: SubmitEvent| {
         event.prevent_default();
-        let fields = FormData::new_with_form(&event_target::<HtmlFormElement>(&event));
-        let Ok(body) =
-            fields.and_then(|fields| UrlSearchParams::new_with_str_sequence_sequence(&fields))
-        else {
-            return;
-        };
-        let pressed = |name| event.submitter()?.get_attribute(name);
-        if let Some((name, value)) = pressed("name").zip(pressed("value")) {
-            body.append(&name, &value);
-        }
-        action.send(String::new(), body.into());
+        form_body(&event).into_iter().for_each(|body| action.send(String::new(), body.into()));
     };
     view! { <form method="post" action=action.path class=class node_ref=form on:submit=send>{children()}</form> }
 }

@@ -16,6 +16,7 @@ pub enum Symbol {
     Dots,
     Grip,
     Star,
+    Bell,
 }
 
 #[component]
@@ -40,6 +41,7 @@ pub fn Icon(symbol: Symbol) -> impl IntoView {
         Symbol::Dots => "M5 12h1M11.5 12h1M18 12h1",
         Symbol::Grip => "M8.5 6h1M14.5 6h1M8.5 12h1M14.5 12h1M8.5 18h1M14.5 18h1",
         Symbol::Star => "M12 4l2.4 5.2 5.6.7-4.1 3.9 1.1 5.6-5-2.8-5 2.8 1.1-5.6L4 9.9l5.6-.7z",
+        Symbol::Bell => "M5 17h14l-2-3v-4a5 5 0 0 0-10 0v4zM10.5 20h3",
         Symbol::Tally => "M6.75 6v12M10.25 6v12M13.75 6v12M17.25 6v12M4 15.5l16-7",
     };
     view! {

@@ -10,7 +10,7 @@ mod page;
 mod secret;
 mod status;
 
-pub use action::{Post, PostForm, Posting, follow_answer, on_success, post};
+pub use action::{Post, PostForm, Posting, follow_answer, form_body, on_success, post};
 pub use chart::{Chart, ChartView};
 pub use control::{Control, Controls};
 pub use favourite::star;

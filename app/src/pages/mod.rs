@@ -1,4 +1,6 @@
 pub mod access;
+#[cfg(feature = "ssr")]
+pub mod alerts;
 pub mod bulk;
 pub mod controls;
 pub mod dashboards;
@@ -9,5 +11,7 @@ pub mod gateways;
 pub mod groups;
 pub mod overview;
 pub mod products;
+#[cfg(feature = "ssr")]
+pub mod rules;
 pub mod sign_in;
 pub mod system;

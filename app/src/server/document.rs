@@ -16,7 +16,7 @@ pub(super) fn shell() -> Option<impl IntoView> {
     .ok()?;
     use_context::<ResponseOptions>()?.insert_header(header::CONTENT_SECURITY_POLICY, policy);
     let start = format!(
-        "import load, {{ hydrate }} from '{}/muster.js'; await load(); hydrate(); navigator.serviceWorker?.register('/service-worker.js').catch(console.warn);",
+        "import load, {{ hydrate }} from '{0}/muster.js'; import '{0}/push.js'; await load(); hydrate(); navigator.serviceWorker?.register('/service-worker.js').catch(console.warn);",
         site.assets
     );
     let script = site

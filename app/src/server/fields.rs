@@ -28,11 +28,12 @@ pub fn parse_json<T: serde::de::DeserializeOwned>(what: &str, text: &str) -> Res
 }
 
 pub fn read_filter(query: &str) -> Result<DeviceFilter, Problem> {
+    read_query("the filter", query)
+}
+
+pub fn read_query<T: serde::de::DeserializeOwned>(what: &str, query: &str) -> Result<T, Problem> {
     let refuse = |cause: &dyn std::error::Error| {
-        Problem::invalid(format!(
-            "the filter could not be read: {}",
-            cause.source().unwrap_or(cause)
-        ))
+        Problem::invalid(format!("{what} could not be read: {}", cause.source().unwrap_or(cause)))
     };
     let uri: Uri = format!("/?{query}").parse().map_err(|cause| refuse(&cause))?;
     Ok(Query::try_from_uri(&uri).map_err(|cause| refuse(&cause))?.0)

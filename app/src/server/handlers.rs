@@ -32,7 +32,7 @@ pub async fn page(Extension(visit): Extension<Visit>, request: Request) -> Respo
 }
 
 fn is_open_to_all(path: &str) -> bool {
-    matches!(path, "/login" | "/setup" | "/join") || path.starts_with("/shared/")
+    matches!(path, "/login" | "/setup" | "/join" | "/reset") || path.starts_with("/shared/")
 }
 
 pub async fn server_function(Extension(visit): Extension<Visit>, request: Request) -> Response {

@@ -9,7 +9,9 @@ use std::{net::SocketAddr, sync::Arc};
 
 use axum::http::{HeaderMap, StatusCode, header, request::Parts, uri::Authority};
 pub use document::show_once;
-pub(crate) use fields::{comma_list, given, page_of, parse_json, read_filter, whole_number};
+pub(crate) use fields::{
+    comma_list, given, page_of, parse_json, read_filter, read_query, whole_number,
+};
 pub use handlers::{page, server_function, server_function_paths};
 use leptos::prelude::*;
 use leptos_axum::ResponseOptions;

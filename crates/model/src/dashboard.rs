@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    DeviceAddress, Json, Problem, check_label,
+    DeviceAddress, Json, Problem,
+    alert::{AlertState, Severity},
+    check_label,
     filter::GroupId,
     fleet::{Device, Presences},
     history::Series,
@@ -38,7 +40,7 @@ pub struct Widget {
     pub device: Option<DeviceAddress>,
     /// For a table, any number with commas between.
     pub property: String,
-    /// With `group`, the devices of a table or summary.
+    /// With `group`, the devices of a table, a summary or a list of alerts.
     pub product: Option<String>,
     pub group: Option<GroupId>,
     /// How far back a chart goes.
@@ -76,11 +78,12 @@ pub enum WidgetKind {
     Slider,
     Table,
     Summary,
+    Alerts,
 }
 
 impl WidgetKind {
     pub fn is_of_one_device(self) -> bool {
-        !matches!(self, Self::Table | Self::Summary)
+        !matches!(self, Self::Table | Self::Summary | Self::Alerts)
     }
 }
 
@@ -180,6 +183,12 @@ pub enum WidgetContent {
         total: u64,
     },
     Summary(Presences),
+    /// Those that are open or acknowledged.
+    Alerts {
+        rows: Vec<AlertLine>,
+        /// Of all that match, of which the rows are the newest.
+        total: u64,
+    },
     /// Why there is nothing to show.
     Problem(String),
 }
@@ -191,6 +200,17 @@ pub struct TableRow {
     pub online: bool,
     #[cfg_attr(feature = "openapi", schema(value_type = Vec<Object>))]
     pub values: Vec<Json>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct AlertLine {
+    pub rule_name: String,
+    pub device_title: Option<String>,
+    pub severity: Severity,
+    pub state: AlertState,
+    pub opened_at: i64,
 }
 
 impl TableRow {

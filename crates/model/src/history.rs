@@ -103,6 +103,9 @@ pub struct Series {
     pub points: Vec<Spread>,
     /// What the device or its gateway has declared lost in the period.
     pub losses: Vec<LostRecords>,
+    /// When the device's alerts began and ended that are about this property, or about none.
+    #[serde(default)]
+    pub alerts: Vec<[i64; 2]>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! What Muster's data means, with no I/O: shared by the server, the web app and device-side tools.
 
 pub mod ack;
+pub mod alert;
 pub mod bulk;
 pub mod capacity;
 pub mod command;
@@ -14,6 +15,7 @@ pub mod inbox;
 pub mod limits;
 pub mod message;
 mod names;
+pub mod notification;
 mod page;
 pub mod people;
 mod problem;
@@ -22,6 +24,7 @@ mod ranges;
 pub mod reconciliation;
 pub mod record;
 pub mod rollup;
+pub mod rule;
 pub mod shadow;
 pub mod signature;
 pub mod spreadsheet;

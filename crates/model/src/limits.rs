@@ -64,6 +64,33 @@ pub const LINKS_PER_DASHBOARD: usize = 10_000;
 pub const EXPLORER_SERIES: usize = 8;
 pub const CHART_POINTS: u32 = 2_000;
 
+/// In one tenant.
+pub const RULES: usize = 5_000;
+/// Of conditions, and of commands.
+pub const PARTS_PER_RULE: usize = 16;
+/// The longest hold, window, silence of a device or wait for an escalation.
+pub const RULE_SECONDS: u32 = 31 * 24 * 60 * 60;
+/// How often a rule may set itself off through commands.
+pub const LOOP_ROUNDS: usize = 10;
+pub const TRIAL_RECORDS: u64 = 1_000_000;
+pub const TRIAL_FIRINGS: usize = 1_000;
+pub const NOTES_PER_ALERT: usize = 100;
+pub const NOTE_CHARS: usize = 2_000;
+/// In one tenant.
+pub const SILENCES: usize = 1_000;
+pub const SILENCE_MS: i64 = 366 * DAY_MS;
+/// In one tenant.
+pub const CHANNELS: usize = 100;
+pub const RECIPIENTS_PER_CHANNEL: usize = 100;
+/// Of a channel's or a push subscription's URL, secret or body.
+pub const SETTING_BYTES: usize = 4 * 1024;
+pub const GATHER_SECONDS: u32 = 600;
+pub const NOTICES_PER_MESSAGE: usize = 20_000;
+pub const WAITING_PER_CHANNEL: usize = 10_000;
+/// How long a message is tried for.
+pub const DELIVERY_MS: i64 = 3 * DAY_MS;
+pub const BROWSERS_PER_USER: usize = 20;
+
 pub const LIST_PAGE: usize = 1_000;
 pub const HISTORY_PAGE: usize = 100_000;
 
@@ -74,3 +101,6 @@ pub const LOGIN_FAILURES_PER_ADDRESS: u32 = 50;
 pub const LOGIN_WINDOW_MS: i64 = 10 * MINUTE_MS;
 pub const INVITATION_MS: i64 = 7 * DAY_MS;
 pub const SETUP_LINK_MS: i64 = 60 * MINUTE_MS;
+pub const RESET_LINK_MS: i64 = 60 * MINUTE_MS;
+/// In a login window.
+pub const RESETS_PER_ACCOUNT: u32 = 3;

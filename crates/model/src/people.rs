@@ -104,6 +104,8 @@ pub struct NewInvitation {
     pub note: String,
     pub role: Role,
     pub groups: Option<Vec<GroupId>>,
+    /// The link is also mailed to this address.
+    pub email: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

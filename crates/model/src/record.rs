@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{DeviceId, Value};
+use crate::{DeviceId, Json, Value, fleet::Event, limits};
 
 /// The number of distinct tiebreaks: a millisecond's nanoseconds.
 pub const TIEBREAKS: u32 = 1_000_000;
@@ -30,6 +30,19 @@ pub enum Change {
         command: String,
     },
     DeviceRemoved,
+    /// Follows the entry of the record that had these events.
+    Happened {
+        time_ms: i64,
+        freshness: Freshness,
+        events: Vec<Occurrence>,
+    },
+}
+
+/// As much of an event as rules need.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Occurrence {
+    pub kind: String,
+    pub description: String,
 }
 
 /// One report, as history keeps it.
@@ -71,6 +84,15 @@ pub struct Wish {
     pub property: String,
     pub value: Value,
     pub persistent: bool,
+}
+
+impl From<&Event> for Occurrence {
+    fn from(event: &Event) -> Self {
+        let description = event.details.get("description").and_then(Json::as_str);
+        let description =
+            description.unwrap_or_default().chars().take(limits::LABEL_CHARS).collect();
+        Self { kind: event.kind.clone(), description }
+    }
 }
 
 impl Record {

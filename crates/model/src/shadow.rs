@@ -89,7 +89,7 @@ impl Shadow {
                     held.position <= refused && !held.met
                 })
             }
-            Change::DesiredExpired | Change::DeviceRemoved => false,
+            Change::DesiredExpired | Change::DeviceRemoved | Change::Happened { .. } => false,
         };
         if expired {
             self.desired_revision = position;

@@ -61,7 +61,7 @@ pub struct Journal {
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Projection {
-    /// `shadow`, `history` or `redis`.
+    /// `shadow`, `history`, `rules` or `redis`.
     pub name: String,
     /// Journal entries that it does not show yet.
     pub lag: u64,

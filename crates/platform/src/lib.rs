@@ -2,6 +2,7 @@
 //! tenant itself, so that the API and the web app cannot differ.
 
 mod actor;
+mod alerts;
 mod clock;
 mod commands;
 mod commit;
@@ -15,11 +16,13 @@ mod lifecycle;
 mod live;
 mod metrics;
 mod notation;
+mod notifications;
 mod people;
 mod presence;
 mod projections;
 mod reconciliation;
 mod registry;
+mod rules;
 mod secrets;
 mod services;
 mod system;
@@ -32,11 +35,13 @@ use std::{fmt::Display, sync::Arc};
 pub use actor::Actor;
 pub use clock::Clock;
 pub use fleet::{DeviceState, templates};
+pub use history::named_zone;
 pub use ingest::Reporter;
 use muster_broker::Broker;
 use muster_model::{Json, Problem, time::DAY_MS};
 pub use muster_store::{DEFAULT_TENANT, DataFolder};
 use muster_store::{Db, Tx, history::History, shadows::Shadows};
+pub use notifications::{Guard, Mailer, Outlets};
 pub use people::{People, SignIn, SqlSessions};
 pub use reconciliation::{Verifying, report_as_csv};
 pub use services::{Services, shown};
@@ -69,6 +74,8 @@ pub struct Platform {
     shadows: Shadows,
     history: History,
     presence: presence::Presence,
+    rules: rules::News,
+    senders: notifications::Senders,
     broker: Broker,
     accounts: external::accounts::Accounts,
     returns: external::returns::Returns,
@@ -95,6 +102,10 @@ impl Platform {
         tx.commit().await?;
         self.live.touch_tenant(actor.tenant);
         Ok(())
+    }
+
+    fn outlets(&self) -> &Outlets {
+        &self.services.outlets
     }
 
     /// Of all that is kept about devices but their history, which each product sets.

@@ -9,7 +9,7 @@ use muster_broker::{
 use muster_store::{
     DataFolder,
     history::{History, influx},
-    journal,
+    journal, rules,
     shadows::{Shadows, mirror::Mirror},
 };
 
@@ -48,9 +48,12 @@ impl Platform {
         };
         let (queue, jobs) = Queue::new();
         let platform = Arc::new(Self {
-            people: People::new(db.clone(), clock.clone()),
+            people: People::new(db.clone(), clock.clone()).reached_by(services.outlets.clone()),
             registry: Registry::new(db.clone()),
-            feed: Feed::new(journal::head(&db).await?, shadow_position, history_position),
+            feed: Feed::new(
+                journal::head(&db).await?,
+                [shadow_position, history_position, rules::cursor(&db).await?],
+            ),
             clock,
             settings,
             db,
@@ -63,6 +66,8 @@ impl Platform {
             marks: Default::default(),
             arrivals: Default::default(),
             presence: Default::default(),
+            rules: Default::default(),
+            senders: Default::default(),
             services,
             broker,
             accounts: Default::default(),
@@ -76,6 +81,7 @@ impl Platform {
             folder,
         });
         platform.adopt_retention().await?;
+        platform.add_first_rules().await?;
         platform.load_quotas().await?;
         platform.load_presence().await?;
         platform.count_waiting().await?;
@@ -87,6 +93,8 @@ impl Platform {
         platform.tasks.spawn(platform.clone().commit_jobs(jobs));
         platform.tasks.spawn(platform.clone().project_shadows());
         platform.tasks.spawn(platform.clone().project_history());
+        platform.tasks.spawn(platform.clone().project_rules());
+        platform.tasks.spawn(platform.clone().keep_outbox());
         platform.tasks.spawn(platform.clone().keep_local_history());
         platform.tasks.spawn(platform.clone().keep_influx());
         platform.tasks.spawn(platform.clone().keep_rollups());
@@ -118,11 +126,13 @@ impl Platform {
 
     /// Commits what is queued, then saves the projections so that the next start has nothing to replay.
     pub async fn stop(&self) -> Result<()> {
+        self.rules.announce_end();
         self.broker.stop().await;
         self.stopping.cancel();
         self.tasks.close();
         self.tasks.wait().await;
         let saved = async {
+            self.finish_rules().await?;
             self.replay_shadows().await?;
             self.checkpoint_shadows().await?;
             let flushed = async {

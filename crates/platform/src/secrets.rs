@@ -11,3 +11,7 @@ pub fn token(length: usize) -> String {
 pub fn digest(token: impl AsRef<[u8]>) -> Vec<u8> {
     Sha256::digest(token).to_vec()
 }
+
+pub fn message_id() -> String {
+    format!("msg_{}", token(24))
+}

@@ -2,7 +2,7 @@ use muster_broker::bridge;
 use muster_store::{DataFolder, Db, history::influx, postgres::Opener};
 use url::Url;
 
-use crate::Result;
+use crate::{Outlets, Result};
 
 /// The outside services to use. Each that is absent has a built-in counterpart.
 #[derive(Clone, Default)]
@@ -11,6 +11,7 @@ pub struct Services {
     pub redis_url: Option<Url>,
     pub influx: Option<influx::Settings>,
     pub broker: Option<bridge::Settings>,
+    pub outlets: Outlets,
 }
 
 impl Services {

@@ -115,6 +115,7 @@ impl Platform {
         let mut projections = vec![
             lag("shadow", self.feed.shadow.applied()),
             lag("history", self.feed.history.applied()),
+            lag("rules", self.feed.rules.applied()),
         ];
         projections
             .extend(self.services.redis_url.as_ref().map(|_| lag("redis", self.feed.mirrored())));

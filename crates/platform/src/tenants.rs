@@ -60,11 +60,13 @@ impl Platform {
             return Err(Problem::conflict("the tenant still has devices: delete them first"));
         }
         let owned = products::all(&self.db).await?.into_iter().filter(|row| row.tenant_id == id);
+        let rules = muster_store::rules::list(&mut tx, id).await?;
         tenants::delete(&mut tx, id).await?;
         self.people
             .record(&mut tx, &at_home(actor), "tenant.delete", tenant.name, Json::Null)
             .await?;
         let committed = tx.commit().await;
+        self.rules.outdate(rules.iter().map(|rule| rule.id));
         owned.for_each(|row| self.registry.forget_product(&row.model.key));
         committed?;
         self.load_quotas().await
@@ -95,6 +97,7 @@ impl Platform {
         self.people.record(&mut tx, &at_home(actor), action, &settings.name, details).await?;
         let tenant = find(&mut tx, id).await?;
         tx.commit().await?;
+        self.add_first_rules().await?;
         self.load_quotas().await?;
         Ok(self.counted(tenant))
     }

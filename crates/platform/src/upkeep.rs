@@ -3,7 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use muster_model::limits;
-use muster_store::{audit, bulk, commands, events, gateways, ledger, presence, sign_in};
+use muster_store::{
+    alerts, audit, bulk, commands, events, gateways, ledger, outbox::deliveries, presence, sign_in,
+};
 
 use crate::{Platform, Result};
 
@@ -44,6 +46,9 @@ impl Platform {
         commands::prune(&self.db, self.retention_start_ms()).await?;
         presence::prune_changes(&self.db, self.retention_start_ms()).await?;
         bulk::prune(&self.db, self.retention_start_ms()).await?;
+        alerts::prune(&self.db, now_ms - limits::AUDIT_MS).await?;
+        alerts::silences::prune(&self.db, now_ms).await?;
+        deliveries::prune(&self.db, self.retention_start_ms()).await?;
         audit::prune(&self.db, now_ms - limits::AUDIT_MS).await?;
         ledger::prune_details(&self.db, self.retention_start_ms()).await?;
         gateways::prune(&self.db, self.retention_start_ms(), now_ms).await?;

@@ -261,6 +261,8 @@ pub async fn delete(tx: &mut Tx, id: DeviceId) -> Result<()> {
         "DELETE FROM set_aside WHERE device_id = $1",
         "DELETE FROM connection_changes WHERE device_id = $1",
         "DELETE FROM unrolled_hours WHERE device_id = $1",
+        "DELETE FROM rule_states WHERE device_id = $1",
+        "DELETE FROM alerts WHERE device_id = $1",
     ] {
         sql!(statement, id).run(&mut *tx).await?;
     }

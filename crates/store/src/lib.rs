@@ -4,6 +4,7 @@
 mod sql;
 
 pub mod account_changes;
+pub mod alerts;
 pub mod api_keys;
 pub mod audit;
 pub mod bulk;
@@ -20,9 +21,11 @@ pub mod invitations;
 pub mod journal;
 pub mod ledger;
 mod names;
+pub mod outbox;
 pub mod presence;
 pub mod products;
 pub mod rejections;
+pub mod rules;
 pub mod set_aside;
 pub mod shadows;
 pub mod sightings;

@@ -1,6 +1,6 @@
 //! The short-lived rows behind signing in: sessions, set-up links and counted attempts.
 
-use crate::{Db, On, Result, Tx};
+use crate::{Db, On, Result, Tx, users::UserRow};
 
 pub async fn insert_session(db: &Db, id_hash: &[u8], data: String, expires_ms: i64) -> Result<()> {
     sql!("INSERT INTO sessions VALUES ($1, $2, $3)", id_hash, data, expires_ms)
@@ -85,11 +85,34 @@ pub async fn forgive_attempts(tx: &mut Tx, subject: &str, count: u32) -> Result<
     .map(drop)
 }
 
+pub async fn insert_reset(
+    tx: &mut Tx,
+    token_hash: &[u8],
+    user: &UserRow,
+    expires_ms: i64,
+) -> Result<()> {
+    let text = "INSERT INTO password_resets VALUES ($1, $2, $3, $4)";
+    sql!(text, token_hash, user.id, user.epoch, expires_ms).run(tx).await.map(drop)
+}
+
+/// The user whose password the link may still set.
+pub async fn resetting(
+    on: impl Into<On<'_>>,
+    token_hash: &[u8],
+    now_ms: i64,
+) -> Result<Option<UserRow>> {
+    let text =
+        "SELECT u.* FROM password_resets r JOIN users u ON u.id = r.user_id AND u.epoch = r.epoch
+                WHERE token_hash = $1 AND expires_ms > $2";
+    sql!(text, token_hash, now_ms).optional(on).await
+}
+
 pub async fn prune(db: &Db, now_ms: i64) -> Result<()> {
     for statement in [
         "DELETE FROM sessions WHERE expires_ms <= $1",
         "DELETE FROM setup_links WHERE expires_ms <= $1",
         "DELETE FROM invitations WHERE expires_ms <= $1",
+        "DELETE FROM password_resets WHERE expires_ms <= $1",
         "DELETE FROM login_attempts WHERE ends_ms <= $1",
     ] {
         sql!(statement, now_ms).run(db).await?;

@@ -1,16 +1,19 @@
 //! The REST API. Each handler is a thin caller of one use case, and describes itself to OpenAPI.
 
+mod alerts;
 mod bulk;
 mod commands;
 mod dashboards;
 mod devices;
 mod extract;
 mod groups;
+mod notifications;
 mod people;
 mod products;
 mod reconciliation;
 mod records;
 mod reports;
+mod rules;
 mod system;
 mod tenants;
 
@@ -83,6 +86,21 @@ pub fn router() -> Router<Context> {
         .routes(routes!(dashboards::share_dashboard, dashboards::list_links))
         .routes(routes!(dashboards::revoke_link))
         .routes(routes!(dashboards::read_shared))
+        .routes(routes!(rules::create_rule, rules::list_rules))
+        .routes(routes!(rules::read_rule, rules::replace_rule, rules::delete_rule))
+        .routes(routes!(rules::try_rule))
+        .routes(routes!(alerts::list_alerts))
+        .routes(routes!(alerts::read_alert))
+        .routes(routes!(alerts::acknowledge_alerts))
+        .routes(routes!(alerts::clear_alerts))
+        .routes(routes!(alerts::add_note))
+        .routes(routes!(alerts::create_silence, alerts::list_silences))
+        .routes(routes!(alerts::end_silence))
+        .routes(routes!(notifications::create_channel, notifications::list_channels))
+        .routes(routes!(notifications::replace_channel, notifications::delete_channel))
+        .routes(routes!(notifications::test_channel))
+        .routes(routes!(notifications::list_deliveries))
+        .routes(routes!(notifications::retry_delivery))
         .routes(routes!(commands::read_shadow, commands::patch_shadow))
         .routes(routes!(commands::call_method, commands::list_commands))
         .routes(routes!(commands::read_command))

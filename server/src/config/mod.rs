@@ -89,6 +89,15 @@ pub struct Options {
     /// EMQX's management API: http://KEY:SECRET@HOST:18083
     #[arg(long, env = "MUSTER_EMQX_API_URL", hide_env_values = true, value_name = "URL")]
     pub emqx_api_url: Option<String>,
+    /// Send mail through this relay: smtps://USER:PASSWORD@HOST, or smtp://HOST:587?tls=required
+    #[arg(long, env = "MUSTER_SMTP_URL", hide_env_values = true, value_name = "URL")]
+    pub smtp_url: Option<String>,
+    /// The address that mail comes from
+    #[arg(long, env = "MUSTER_MAIL_FROM", value_name = "ADDRESS")]
+    pub mail_from: Option<String>,
+    /// Loopback, private or link-local addresses that channels may reach, such as 10.1.0.0/16,127.0.0.1
+    #[arg(long, env = "MUSTER_ALLOW_NETWORKS", value_name = "LIST")]
+    pub allow_networks: Option<String>,
     /// How long history, events and commands are kept [default: 30]
     #[arg(long, env = "MUSTER_RETENTION_DAYS", value_name = "DAYS")]
     pub retention_days: Option<NonZeroU32>,

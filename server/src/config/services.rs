@@ -3,10 +3,10 @@
 
 use std::fs;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_app::server::DeviceEndpoint;
 use muster_broker::bridge::{self, Accounts, emqx};
-use muster_platform::Services;
+use muster_platform::{Guard, Mailer, Outlets, Services};
 use muster_store::history::influx;
 use url::Url;
 
@@ -18,8 +18,13 @@ impl Options {
     pub(crate) fn services(&self) -> Result<Services> {
         let (database_url, redis_url) =
             (self.postgres_url()?, url("redis-url", &self.redis_url, &["redis", "rediss"])?);
-        let services =
-            Services { database_url, redis_url, influx: self.influx()?, broker: self.broker()? };
+        let services = Services {
+            database_url,
+            redis_url,
+            influx: self.influx()?,
+            broker: self.broker()?,
+            outlets: self.outlets()?,
+        };
         let has_any = services.database_url.is_some()
             || services.redis_url.is_some()
             || services.influx.is_some()
@@ -29,6 +34,21 @@ impl Options {
             "--demo runs by itself, so that made-up devices never reach a real service: leave out the URLs"
         );
         Ok(services)
+    }
+
+    /// The origin is known only once the server listens.
+    fn outlets(&self) -> Result<Outlets> {
+        let mailer = match (given(&self.smtp_url), given(&self.mail_from)) {
+            (Some(url), Some(from)) => Some(Mailer::new(url, from).map_err(anyhow::Error::msg)?),
+            (None, None) => None,
+            _ => bail!("--smtp-url and --mail-from need each other"),
+        };
+        let guard = Guard::allowing(given(&self.allow_networks).unwrap_or_default());
+        Ok(Outlets {
+            mailer,
+            guard: guard.map_err(|cause| anyhow!("--allow-networks: {cause}"))?,
+            origin: String::new(),
+        })
     }
 
     pub(crate) fn postgres_url(&self) -> Result<Option<Url>> {

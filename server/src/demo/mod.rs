@@ -51,16 +51,29 @@ pub async fn start(
             platform.create_product(&actor, model).await?;
         }
     }
+    let (is_new, mut enrolled) = (platform.dashboards(&actor).await?.is_empty(), Vec::new());
     for member in fleet::MEMBERS {
         let address = DeviceAddress::new(member.kind.product_key(), member.name)?;
-        let options = enrol(platform, &actor, &address, member.device(), broker).await?;
+        enrolled.push((
+            enrol(platform, &actor, &address, member.device(), broker).await?,
+            address,
+            member,
+        ));
+    }
+    // Before any device reports, so that the day which they catch up on leaves historical alerts.
+    if is_new {
+        for rule in serde_json::from_str::<Vec<_>>(include_str!("rules.json"))? {
+            platform.create_rule(&actor, rule).await?;
+        }
+    }
+    for (options, address, member) in enrolled {
         let last_report_ms = platform.shadow(&actor, &address).await?.timestamp;
         let since_ms = last_report_ms.unwrap_or(0).max(platform.clock.now_ms() - DAY_MS);
         let running = client::run(member, address, options, platform.clock.clone(), since_ms);
         tokio::spawn(stopping.clone().run_until_cancelled_owned(running));
     }
     start_gateway(platform, &actor, broker, stopping).await?;
-    if platform.dashboards(&actor).await?.is_empty() {
+    if is_new {
         for dashboard in serde_json::from_str::<Vec<_>>(include_str!("dashboards.json"))? {
             platform.create_dashboard(&actor, dashboard).await?;
         }

@@ -19,5 +19,6 @@ mod operation;
 mod people;
 mod reconciliation;
 mod roles;
+mod rules;
 mod stack;
 mod web;

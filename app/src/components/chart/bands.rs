@@ -1,4 +1,4 @@
-//! Stretches of time: the states of a switch or enum, and declared losses.
+//! Stretches of time: the states of a switch or enum, declared losses, and alerts.
 
 use std::ops::Range;
 
@@ -41,7 +41,7 @@ impl Chart {
         }
         let bands = stretches.into_iter().filter(|(state, _)| *state < states.len());
         let svg = draw(bands.map(|(state, stretch)| (class_of(state), stretch)), &times)
-            + &losses(&[series], &times);
+            + &shading(&[series], &times);
         let legend = states.iter().enumerate().map(|(place, name)| (class_of(place), name.clone()));
         let summary =
             if series.points.is_empty() { "No readings in this range" } else { "" }.into();
@@ -55,11 +55,21 @@ impl Chart {
             to_ms: times.end,
         }
     }
+
+    pub fn of_alerts(title: String, spans: &[[i64; 2]], times: Range<i64>) -> Self {
+        let svg = draw(spans.iter().map(alert_band), &times);
+        Self { title, svg, from_ms: times.start, to_ms: times.end, ..Self::default() }
+    }
 }
 
-pub(super) fn losses(series: &[&Series], times: &Range<i64>) -> String {
+fn alert_band([opened_ms, cleared_ms]: &[i64; 2]) -> (String, Range<i64>) {
+    ("alert".into(), *opened_ms..*cleared_ms)
+}
+
+pub(super) fn shading(series: &[&Series], times: &Range<i64>) -> String {
     let lost = series.iter().flat_map(|series| &series.losses).filter_map(|loss| loss.times);
-    draw(lost.map(|[first_ms, last_ms]| ("loss".into(), first_ms..last_ms)), times)
+    let alerts = series.iter().flat_map(|series| &series.alerts).map(alert_band);
+    draw(lost.map(|[first_ms, last_ms]| ("loss".into(), first_ms..last_ms)).chain(alerts), times)
 }
 
 fn draw(bands: impl Iterator<Item = (String, Range<i64>)>, times: &Range<i64>) -> String {

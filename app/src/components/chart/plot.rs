@@ -7,7 +7,7 @@ use muster_model::{
 };
 use plotters::prelude::*;
 
-use super::{Chart, bands::losses};
+use super::{Chart, bands::shading};
 use crate::format;
 
 const SIZE: (u32, u32) = (2_400, 600);
@@ -67,9 +67,11 @@ impl Chart {
             }
             _ => Scale::of_states(states),
         };
-        let shading = losses(&[series], &times);
+        let shading = shading(&[series], &times);
         let chart = Self::drawn(title, summary, scale, &[(0, runs_of(series))], times, is_stepped)?;
-        Ok(Self { svg: shading + &chart.svg, ..chart })
+        let legend =
+            Vec::from_iter((!series.alerts.is_empty()).then(|| ("alert".into(), "Alert".into())));
+        Ok(Self { svg: shading + &chart.svg, legend, ..chart })
     }
 
     /// Several on one scale, each with the number of its colour and its name.
@@ -82,7 +84,7 @@ impl Chart {
         let summary = if extremes.is_none() { NO_READINGS } else { "" }.into();
         let layers =
             Vec::from_iter(lines.iter().map(|(colour, _, series)| (*colour, runs_of(series))));
-        let shading = losses(&Vec::from_iter(lines.iter().map(|(.., series)| *series)), &times);
+        let shading = shading(&Vec::from_iter(lines.iter().map(|(.., series)| *series)), &times);
         let chart = Self::drawn(title, summary, Scale::enclosing(extremes), &layers, times, false)?;
         let legend = lines
             .iter()

@@ -23,12 +23,14 @@ async fn list_invitations(#[server(default)] cursor: String) -> Result<Page<Invi
 #[server(prefix = "/ui", endpoint = "invite")]
 async fn invite(
     #[server(default)] note: String,
+    #[server(default)] email: String,
     role: Role,
     #[server(default)] limited: bool,
     #[server(default)] groups: Vec<i64>,
 ) -> Result<String, AppError> {
     let (platform, actor) = crate::server::signed_in()?;
-    let new = muster_model::people::NewInvitation { note, role, groups: limited.then_some(groups) };
+    let (groups, email) = (limited.then_some(groups), crate::server::given(email));
+    let new = muster_model::people::NewInvitation { note, role, groups, email };
     let token = platform.people.invite(&actor, new).await?.token.unwrap_or_default();
     let link = format!("{}/join?token={token}", crate::server::origin()?);
     crate::server::show_once("Invitation", "/access?tab=invitations".into(), || {
@@ -45,7 +47,7 @@ async fn revoke_invitation(id: i64) -> Result<(), AppError> {
 
 fn new_link(link: String) -> impl IntoView {
     view! {
-        <p>"Send it now: it is not shown again. It works once, within 7 days."</p>
+        <p>"Pass it on now, unless it was mailed: it is not shown again. It works once, within 7 days."</p>
         <Copyable label="Invitation link" text=link />
     }
 }
@@ -77,6 +79,7 @@ pub fn tab() -> AnyView {
             <PostForm action=invite class="card stack narrow">
                 <h2>"Invite someone"</h2>
                 <Field label="For" hint="A note for this list."><input name="note" required autocomplete="off" /></Field>
+                <Field label="Mail it to" hint="Optional. It needs a server that sends mail."><input name="email" type="email" autocomplete="off" /></Field>
                 <Field label="Role"><select name="role">{role_options(Role::Viewer)}</select></Field>
                 {limit_fields(None)}
                 {outcome(invite, "")}

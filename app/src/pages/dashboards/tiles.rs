@@ -39,6 +39,8 @@ enum Body {
         total: u64,
     },
     Summary(Presences),
+    /// As HTML, since nothing in it is operated.
+    Alerts(String),
     Problem(String),
 }
 
@@ -46,12 +48,30 @@ enum Body {
 mod making {
     use muster_model::{
         DeviceAddress, Json, Problem,
-        dashboard::{Widget, WidgetContent, WidgetData, WidgetKind},
+        dashboard::{AlertLine, Widget, WidgetContent, WidgetData, WidgetKind},
     };
     use muster_platform::{Actor, Platform};
 
     use super::*;
-    use crate::error::AppError;
+    use crate::{error::AppError, pages::alerts::severity_badge};
+
+    fn alert_list(rows: Vec<AlertLine>, total: u64) -> impl IntoView {
+        let count = match total {
+            0 => "All is quiet".into(),
+            _ if total > rows.len() as u64 => {
+                format!("The newest {} of {}", rows.len(), format::count(total))
+            }
+            _ => format!("{total} not cleared"),
+        };
+        let row = |line: AlertLine| {
+            let device = line.device_title.unwrap_or("Muster".into());
+            view! { <tr><td>{line.rule_name}<small class="below">{device} ", " {line.state.name()}</small></td><td>{severity_badge(line.severity)}</td></tr> }
+        };
+        view! {
+            <div class="scrolls" tabindex="0"><table><tbody>{rows.into_iter().map(row).collect_view()}</tbody></table></div>
+            <small>{count}</small>
+        }
+    }
 
     impl Tile {
         pub fn of(
@@ -96,6 +116,9 @@ mod making {
                     Body::Table { columns, rows: rows.collect(), total }
                 }
                 WidgetContent::Summary(presences) => Body::Summary(presences),
+                WidgetContent::Alerts { rows, total } => {
+                    Body::Alerts(alert_list(rows, total).to_html())
+                }
                 WidgetContent::Problem(cause) => {
                     Body::Problem(AppError(Problem::invalid(cause)).sentence())
                 }
@@ -180,6 +203,7 @@ fn fixed(body: Body) -> AnyView {
     match body {
         Body::Gone | Body::Control(_) => ().into_any(),
         Body::Problem(cause) => view! { <p class="muted">{cause}</p> }.into_any(),
+        Body::Alerts(html) => view! { <div class="served" inner_html=html></div> }.into_any(),
         Body::Chart(chart) => view! { <ChartView chart /> }.into_any(),
         Body::Reading { text, unit, time_ms, online, gauge } => {
             let dial = gauge.map(|(share, least, most)| {

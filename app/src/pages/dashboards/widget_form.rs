@@ -11,7 +11,7 @@ use crate::{
     live::{self, loaded},
 };
 
-const KINDS: [(&str, &str); 7] = [
+const KINDS: [(&str, &str); 8] = [
     ("value", "Value"),
     ("gauge", "Gauge"),
     ("chart", "Chart"),
@@ -19,6 +19,7 @@ const KINDS: [(&str, &str); 7] = [
     ("slider", "Slider"),
     ("table", "Table"),
     ("summary", "Fleet summary"),
+    ("alerts", "Alerts"),
 ];
 const PERIODS: [(&str, &str); 5] = [
     ("1", "1 hour"),
@@ -65,7 +66,11 @@ impl WidgetForm {
 
         let kind: WidgetKind = serde_json::from_value(self.kind.into())
             .map_err(|_| muster_model::Problem::invalid("choose a kind of widget"))?;
-        let size = if matches!(kind, WidgetKind::Chart | WidgetKind::Table) { 2 } else { 1 };
+        let size = if matches!(kind, WidgetKind::Chart | WidgetKind::Table | WidgetKind::Alerts) {
+            2
+        } else {
+            1
+        };
         let is_of_one = kind.is_of_one_device();
         Ok(Widget {
             kind,
@@ -74,7 +79,12 @@ impl WidgetForm {
                 .filter(|_| is_of_one)
                 .map(|login| login.parse())
                 .transpose()?,
-            property: if kind == WidgetKind::Summary { "" } else { self.property.trim() }.into(),
+            property: if matches!(kind, WidgetKind::Summary | WidgetKind::Alerts) {
+                ""
+            } else {
+                self.property.trim()
+            }
+            .into(),
             product: given(self.product).filter(|_| !is_of_one),
             group: self.group.parse().ok().filter(|_| !is_of_one),
             hours: self.hours.unwrap_or(24),

@@ -24,6 +24,7 @@ use crate::{
     error::AppError,
     format,
     live::{self, loaded, part},
+    served::served,
     viewer::has_role,
 };
 
@@ -139,6 +140,7 @@ pub fn DevicePage() -> impl IntoView {
         view! {
             <PageHead title=part(summary, |summary| summary.device.title().to_owned())>{actions}</PageHead>
             {move || facts(about.get())}
+            {served(part(login, |login| ("/parts/active-alerts".into(), format!("device={login}"))))}
             <nav class="tabs" aria-label="Device">{TABS.into_iter().filter(|(.., role)| has_role(*role)).map(link).collect_view()}</nav>
             {content}
         }
@@ -185,6 +187,7 @@ fn facts(
             {(device.gateway && is_admin).then(|| view! { <a href=format::report_path(&device.product_key, &device.name)>"Reconciliation report"</a> })}
             {via}
             {related}
+            {link("", format!("/alerts?state=all&device={}", device.login()), "Alerts".into())}
             {device.tags.iter().map(|tag| view! { <a class="tag" href=format::with_query("/devices", "tag", tag)>{tag.clone()}</a> }).collect_view()}
         </p>
     }

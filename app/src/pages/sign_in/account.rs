@@ -4,6 +4,7 @@ use super::{NewPassword, start_over_at};
 use crate::{
     components::{Field, PageHead, Post, PostForm, failure, on_success, outcome, submit},
     error::AppError,
+    served::served,
     viewer::{self, Viewer},
 };
 
@@ -33,6 +34,7 @@ pub fn AccountPage() -> impl IntoView {
         </PageHead>
         <p class="muted">{role.map(|role| format!("Signed in as {name}, with the {} role.", role.name()))}</p>
         {failure(leave)}
+        {served(Memo::new(|_| ("/parts/push".into(), String::new())))}
         <PostForm action=change class="card stack narrow">
             <h2>"Change your password"</h2>
             <Field label="Current password">

@@ -2,6 +2,10 @@
 
 mod account;
 mod join;
+#[cfg(feature = "ssr")]
+pub mod push;
+#[cfg(feature = "ssr")]
+pub mod reset;
 
 pub use account::AccountPage;
 pub use join::JoinPage;
@@ -91,6 +95,7 @@ pub fn SignInPage() -> impl IntoView {
                 </Field>
                 {outcome(action, "")}
                 {submit(action, "primary", "Sign in")}
+                <small><a href="/reset">"Locked out?"</a></small>
             </PostForm>
         }
         .into_any()
@@ -123,6 +128,11 @@ pub fn SetupPage() -> impl IntoView {
         </main>
     }
     .into_any()
+}
+
+#[component]
+pub fn ResetPage() -> impl IntoView {
+    view! { <main class="entrance"><Brand /><crate::served::ServedPage /></main> }.into_any()
 }
 
 fn new_account(action: Posting, token: String, welcome: String, label: &'static str) -> AnyView {

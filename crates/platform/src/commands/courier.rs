@@ -75,7 +75,7 @@ impl Platform {
         Ok(())
     }
 
-    pub(super) async fn gateway_of(&self, device: &Known) -> Result<Option<Login>> {
+    pub(crate) async fn gateway_of(&self, device: &Known) -> Result<Option<Login>> {
         let Some(gateway) = device.row.via_id else { return Ok(None) };
         self.registry.by_id(gateway).await?.map(|gateway| gateway.login()).transpose()
     }
@@ -124,7 +124,7 @@ impl Platform {
         Ok(())
     }
 
-    pub(super) fn send_call(
+    pub(crate) fn send_call(
         &self,
         device: &Known,
         gateway: &Option<Login>,

@@ -11,10 +11,14 @@ use muster_model::{
     shadow::ShadowDocument,
     thing::{check_free_json, check_method_name},
 };
-use muster_store::{commands, devices, journal};
+use muster_store::{Tx, commands, devices, journal};
 pub use replies::record_reply;
 
-use crate::{Actor, Platform, Result, registry::Known, secrets};
+use crate::{
+    Actor, Platform, Result,
+    registry::{Known, Product},
+    secrets,
+};
 
 const ID_CHARS: usize = 16;
 
@@ -33,29 +37,42 @@ impl Platform {
     ) -> Result<ShadowDocument> {
         actor.require_to_command()?;
         let device = self.find_device(actor, address).await?;
-        let (set, withdrawn) = read_wishes(&device, &patch)?;
+        let mut tx = self.db.begin().await?;
+        let head = journal::head(&mut tx).await?;
+        let entry = self.stage_desired(&mut tx, actor, &device, patch, head.position + 1).await?;
+        self.commit_entries(tx, head, vec![entry]).await?;
+        self.shadow(actor, address).await
+    }
+
+    /// The caller commits the entry at `position`. A refusal writes nothing.
+    pub(crate) async fn stage_desired(
+        &self,
+        tx: &mut Tx,
+        actor: &Actor,
+        device: &Known,
+        patch: ShadowPatch,
+        position: u64,
+    ) -> Result<Entry> {
+        let (set, withdrawn) = read_wishes(&device.product, &patch)?;
         if !set.is_empty() {
-            check_enabled(&device)?;
+            check_enabled(device)?;
         }
         let desired =
             set.iter().map(|wish| (wish.property.clone(), wish.value.to_json())).collect();
         let request = CommandRequest { desired: Some(desired), ..CommandRequest::default() };
-
-        let mut tx = self.db.begin().await?;
         let now_ms = self.clock.now_ms();
         let command = new_command(actor, request, now_ms, patch.ttl_seconds.expiry_ms(now_ms)?);
-        let head = journal::head(&mut tx).await?;
-        if !devices::claim_desired_version(&mut tx, device.id(), head.position + 1, patch.version)
-            .await?
-        {
+        if !devices::claim_desired_version(tx, device.id(), position, patch.version).await? {
             return Err(Problem::conflict(
                 "desired state was changed after that version: read the shadow again",
             ));
         }
-        self.people.record(&mut tx, actor, "device.desire", address, patch.desired.into()).await?;
+        self.people
+            .record(tx, actor, "device.desire", device.address()?, patch.desired.into())
+            .await?;
         // A patch that only withdraws asks nothing of the device.
         if !set.is_empty() {
-            commands::insert(&mut tx, device.id(), &command).await?;
+            commands::insert(tx, device.id(), &command).await?;
         }
         let change = Change::Desired(DesiredPatch {
             command: command.id,
@@ -63,13 +80,7 @@ impl Platform {
             set,
             withdrawn,
         });
-        self.commit_entries(
-            tx,
-            head,
-            vec![Entry { device: device.id(), received_ms: now_ms, change }],
-        )
-        .await?;
-        self.shadow(actor, address).await
+        Ok(Entry { device: device.id(), received_ms: now_ms, change })
     }
 
     pub async fn call_method(
@@ -80,27 +91,38 @@ impl Platform {
     ) -> Result<Command> {
         actor.require_to_command()?;
         let device = self.find_device(actor, address).await?;
-        check_enabled(&device)?;
-        check_call(&device, &call)?;
+        let gateway = self.gateway_of(&device).await?;
+        let mut tx = self.db.begin().await?;
+        let command = self.stage_call(&mut tx, actor, &device, call).await?;
+        tx.commit().await?;
+        self.send_call(&device, &gateway, &command, false);
+        self.touch([device.id()]);
+        Ok(command)
+    }
+
+    /// The caller sends it after the commit. A refusal writes nothing.
+    pub(crate) async fn stage_call(
+        &self,
+        tx: &mut Tx,
+        actor: &Actor,
+        device: &Known,
+        call: MethodCall,
+    ) -> Result<Command> {
+        check_enabled(device)?;
+        check_call(&device.product, &call)?;
         let now_ms = self.clock.now_ms();
         let params = call.params.unwrap_or_else(|| serde_json::json!({}));
         let request =
             CommandRequest { method: Some(call.method), params: Some(params), desired: None };
         let command = new_command(actor, request, now_ms, call.ttl_seconds.expiry_ms(now_ms)?);
-
-        let gateway = self.gateway_of(&device).await?;
-
-        let mut tx = self.db.begin().await?;
-        let open = commands::open_calls(&mut tx, device.id()).await?.len();
+        let open = commands::open_calls(&mut *tx, device.id()).await?.len();
         if open as i64 >= limits::OPEN_CALLS_PER_DEVICE {
             return Err(ProblemKind::TooMany
                 .because(format!("the device has {open} unanswered calls, the most it may")));
         }
-        commands::insert(&mut tx, device.id(), &command).await?;
+        commands::insert(tx, device.id(), &command).await?;
         let details = serde_json::json!(command.request);
-        self.commit_change(tx, actor, "device.call", address, details).await?;
-        self.send_call(&device, &gateway, &command, false);
-        self.touch([device.id()]);
+        self.people.record(tx, actor, "device.call", device.address()?, details).await?;
         Ok(command)
     }
 
@@ -186,7 +208,7 @@ fn new_command(
 }
 
 /// The values to set, and the properties to withdraw.
-fn read_wishes(device: &Known, patch: &ShadowPatch) -> Result<(Vec<Wish>, Vec<String>)> {
+pub fn read_wishes(product: &Product, patch: &ShadowPatch) -> Result<(Vec<Wish>, Vec<String>)> {
     if !(1..=limits::PROPERTIES_PER_PRODUCT).contains(&patch.desired.len()) {
         return Err(Problem::invalid(format!(
             "desired must name 1 to {} properties",
@@ -197,7 +219,7 @@ fn read_wishes(device: &Known, patch: &ShadowPatch) -> Result<(Vec<Wish>, Vec<St
     for (spelling, wanted) in &patch.desired {
         let refuse =
             |cause: &str| Problem::invalid(format!("property {} {cause}", excerpt(spelling)));
-        match device.product.property(spelling) {
+        match product.property(spelling) {
             // Also one that has left the model since it was set.
             found if wanted.is_null() => {
                 withdrawn.push(found.map_or(spelling, |(name, _)| name).clone())
@@ -213,9 +235,9 @@ fn read_wishes(device: &Known, patch: &ShadowPatch) -> Result<(Vec<Wish>, Vec<St
     Ok((set, withdrawn))
 }
 
-fn check_call(device: &Known, call: &MethodCall) -> Result<()> {
+pub fn check_call(product: &Product, call: &MethodCall) -> Result<()> {
     check_method_name(&call.method)?;
-    let declared = &device.product.model.methods;
+    let declared = &product.model.methods;
     if !declared.is_empty() && !declared.contains_key(&call.method) {
         let names: Vec<&str> = declared.keys().map(String::as_str).collect();
         return Err(Problem::invalid(format!(

@@ -4,7 +4,7 @@ use muster_model::{
     DeviceId, RangeSet,
     ack::{Acknowledgement, Conflict, Failure, Rejected, StreamAck},
     limits,
-    record::{Change, Entry},
+    record::{Change, Entry, Occurrence},
 };
 use muster_store::{Tx, events::NewEvent};
 
@@ -200,6 +200,11 @@ impl Settling<'_> {
         if is_known && self.report.replaces.is_some() {
             return;
         }
+        let happened = (!events.is_empty()).then(|| Change::Happened {
+            time_ms: record.time_ms,
+            freshness,
+            events: events.iter().map(Occurrence::from).collect(),
+        });
         for (ordinal, event) in events.into_iter().enumerate() {
             let generation = record.identity.as_ref().map_or("", |identity| &identity.generation);
             let fingerprint = format!("{hash} {} {generation}", seq.unwrap_or(0));
@@ -211,11 +216,9 @@ impl Settling<'_> {
                 event,
             });
         }
-        self.batch.entries.push(Entry {
-            device,
-            received_ms: self.report.received_ms,
-            change: Change::Reported { record, freshness },
-        });
+        let entry = |change| Entry { device, received_ms: self.report.received_ms, change };
+        self.batch.entries.push(entry(Change::Reported { record, freshness }));
+        self.batch.entries.extend(happened.map(entry));
         self.batch.tally.stored += 1;
     }
 

@@ -2,8 +2,10 @@
 
 use muster_model::{
     DeviceAddress, PageQuery, Problem, ProblemKind,
+    alert::{Alert, AlertFilter},
     dashboard::{
-        Dashboard, DashboardData, TableRow, Widget, WidgetContent, WidgetData, WidgetKind,
+        AlertLine, Dashboard, DashboardData, TableRow, Widget, WidgetContent, WidgetData,
+        WidgetKind,
     },
     filter::DeviceFilter,
     history::ChartQuery,
@@ -155,6 +157,9 @@ impl Platform {
         widget: &Widget,
     ) -> Result<(String, WidgetContent)> {
         let filter = filter_of(dashboard, widget);
+        if widget.kind == WidgetKind::Alerts {
+            return Ok(("Alerts".into(), self.active_alerts(actor, filter).await?));
+        }
         let presences = self.presences(actor, &filter).await?;
         if widget.kind == WidgetKind::Summary {
             return Ok(("Fleet".into(), WidgetContent::Summary(presences)));
@@ -181,6 +186,31 @@ impl Platform {
         }
         let rows = listed.iter().map(|device| TableRow::of(device, &names)).collect();
         Ok(("Devices".into(), WidgetContent::Table { columns, rows, total: presences.total() }))
+    }
+
+    async fn active_alerts(&self, actor: &Actor, of: DeviceFilter) -> Result<WidgetContent> {
+        if let Some(key) = &of.product {
+            self.find_product(actor, key).await?;
+        }
+        let filter = AlertFilter {
+            active: Some(true),
+            product: of.product,
+            group: of.group,
+            ..AlertFilter::default()
+        };
+        let line = |Alert { rule_name, device_title, severity, state, opened_at, .. }| AlertLine {
+            rule_name,
+            device_title,
+            severity,
+            state,
+            opened_at,
+        };
+        let rows = self
+            .alerts(actor, &filter, &PageQuery::first(limits::TABLE_ROWS))
+            .await?
+            .map(line)
+            .items;
+        Ok(WidgetContent::Alerts { rows, total: self.count_alerts(actor, &filter).await? })
     }
 
     pub(super) async fn check_widget(

@@ -107,6 +107,7 @@ impl Platform {
         };
         self.registry.forget_device(row.id);
         self.directory.outdate([row.id]);
+        self.rules.outdate_device(row.id);
         committed?;
         self.touch([row.id]);
         self.await_access(change).await;

@@ -10,7 +10,7 @@ use muster_store::{On, groups, views};
 use serde_json::json;
 
 use super::{check_room, checked_name};
-use crate::{Actor, Platform, Result};
+use crate::{Actor, Platform, Result, rules::check_unused};
 
 fn taken(name: &str) -> Problem {
     Problem::conflict(format!("a group is named {}", excerpt(name)))
@@ -41,6 +41,7 @@ impl Platform {
         actor.require(Role::Operator)?;
         let mut tx = self.db.begin().await?;
         let name = self.find_group(&mut tx, actor, id).await?;
+        check_unused(&mut tx, actor, |rule| rule.group == Some(id)).await?;
         groups::delete(&mut tx, id).await?;
         self.commit_change(tx, actor, "group.delete", name, Json::Null).await
     }
@@ -71,7 +72,9 @@ impl Platform {
             return Ok(());
         }
         let action = if is_member { "device.joinGroup" } else { "device.leaveGroup" };
-        self.commit_change(tx, actor, action, address, details).await
+        let committed = self.commit_change(tx, actor, action, address, details).await;
+        self.rules.outdate_device(device);
+        committed
     }
 
     /// Returns its name.

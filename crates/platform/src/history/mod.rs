@@ -178,7 +178,7 @@ impl Platform {
     }
 }
 
-pub(crate) fn named_zone(name: &str) -> Result<TimeZone> {
+pub fn named_zone(name: &str) -> Result<TimeZone> {
     let unknown = |_| {
         Problem::invalid(format!(
             "the time zone {} is not an IANA name such as Europe/Berlin",

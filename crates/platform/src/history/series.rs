@@ -8,13 +8,13 @@ use muster_model::{
     limits,
     rollup::{Level, Summary},
 };
-use muster_store::ledger;
+use muster_store::{alerts, ledger};
 
 use super::walk::Walk;
 use crate::{Actor, Platform, Result, registry::Known};
 
 const USUAL_POINTS: u32 = 360;
-const MOST_LOSSES: usize = 200;
+const MOST_SHADINGS: usize = 200;
 
 impl Platform {
     pub async fn series(
@@ -64,7 +64,9 @@ impl Platform {
             window_ms,
             silence_ms: device.product.silence_limit_ms().max(usual_ms).max(2 * window_ms),
             points,
-            losses: ledger::losses_in(&self.db, device.id(), times, MOST_LOSSES).await?,
+            alerts: alerts::query::spans(&self.db, device.id(), name, &times, MOST_SHADINGS)
+                .await?,
+            losses: ledger::losses_in(&self.db, device.id(), times, MOST_SHADINGS).await?,
         })
     }
 

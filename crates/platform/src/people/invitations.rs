@@ -1,5 +1,6 @@
 use muster_model::{
     Json, Page, PageQuery, Problem, ProblemKind, check_label, limits,
+    notification::Message,
     people::{Invitation, NewInvitation, Role},
 };
 use muster_store::{
@@ -19,13 +20,29 @@ use crate::{Actor, Result, secrets};
 impl People {
     pub async fn invite(&self, actor: &Actor, new: NewInvitation) -> Result<Invitation> {
         actor.require(Role::Admin)?;
-        let NewInvitation { note, role, groups } = new;
+        let NewInvitation { note, role, groups, email } = new;
         check_label("the note", &note)?;
         let mut tx = self.db.begin().await?;
         check_limit(&mut tx, actor, role, &groups).await?;
-        let details = json!({"role": role, "groups": groups});
+        let details = json!({"role": role, "groups": groups, "email": email});
         self.record(&mut tx, actor, "invitation.create", &note, details).await?;
         let (token, expires_at) = (secrets::token(32), self.clock.now_ms() + limits::INVITATION_MS);
+        if let Some(address) = email {
+            let text = format!(
+                "{} invites you to Muster, with the {} role. With this link you choose how you will sign in. It works once, within 7 days.",
+                actor.name,
+                role.name()
+            );
+            let (subject, path) =
+                ("You are invited to Muster".into(), format!("/join?token={token}"));
+            self.mail(
+                &mut tx,
+                actor.tenant,
+                address.trim(),
+                Message { subject, text, path, ..Message::default() },
+            )
+            .await?;
+        }
         let (hash, created_by) = (secrets::digest(&token), actor.name.clone());
         let mut invitation =
             Invitation { id: 0, note, role, groups, created_by, expires_at, token: Some(token) };

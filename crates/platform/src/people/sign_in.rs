@@ -120,10 +120,13 @@ impl People {
     ) -> Result<Option<UserRow>> {
         let (account, address) = (account_subject(username), address_subject(from));
         // Counted before the check, so that guesses sent together cannot all slip under the limit.
-        self.count_attempt([
-            (&account, limits::LOGIN_FAILURES_PER_ACCOUNT),
-            (&address, limits::LOGIN_FAILURES_PER_ADDRESS),
-        ])
+        self.count_attempt(
+            [
+                (&account, limits::LOGIN_FAILURES_PER_ACCOUNT),
+                (&address, limits::LOGIN_FAILURES_PER_ADDRESS),
+            ],
+            "wrong passwords",
+        )
         .await?;
         let row = users::by_name(&self.db, username).await?;
         if !self
@@ -141,7 +144,7 @@ impl People {
         Ok(row)
     }
 
-    async fn count_attempt(&self, subjects: [(&str, u32); 2]) -> Result<()> {
+    pub(super) async fn count_attempt(&self, subjects: [(&str, u32); 2], what: &str) -> Result<()> {
         let now_ms = self.clock.now_ms();
         let mut tx = self.db.begin().await?;
         for (subject, most) in subjects {
@@ -151,7 +154,7 @@ impl People {
             if made >= most {
                 let minutes = (ends_ms - now_ms + MINUTE_MS - 1) / MINUTE_MS;
                 return Err(ProblemKind::TooMany
-                    .because(format!("too many wrong passwords: try again in {minutes} min")));
+                    .because(format!("too many {what}: try again in {minutes} min")));
             }
             sign_in::set_attempts(&mut tx, subject, made + 1, ends_ms).await?;
         }
@@ -169,7 +172,7 @@ pub(super) fn account_subject(username: &str) -> String {
 }
 
 /// One IPv6 subscriber has a whole /64 to choose from.
-fn address_subject(from: IpAddr) -> String {
+pub(super) fn address_subject(from: IpAddr) -> String {
     match from.to_canonical() {
         IpAddr::V4(address) => format!("address {address}"),
         IpAddr::V6(address) => format!("address {:016x}", address.to_bits() >> 64),

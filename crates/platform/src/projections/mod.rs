@@ -1,12 +1,13 @@
-//! Shadows and history each follow the journal with a cursor of their own.
+//! Shadows, history and rules each follow the journal with a cursor of their own.
 //!
 //! One that is exactly caught up is handed each block in memory. Otherwise it reads SQL, so a lost
 //! or reordered announcement costs time and nothing else. The journal is trimmed only behind what
-//! both have on disk.
+//! all have on disk.
 
 mod history;
 mod influx;
 mod mirror;
+mod rules;
 mod shadow;
 
 use std::{
@@ -28,6 +29,7 @@ use crate::{Platform, Result};
 
 const BLOCKS_IN_MEMORY: usize = 16;
 const POLL_EVERY: Duration = Duration::from_secs(1);
+const CHECKPOINT_EVERY: Duration = Duration::from_secs(30);
 /// How long a read waits for a projection before it answers with what there is.
 const LONGEST_CATCH_UP: Duration = Duration::from_secs(2);
 
@@ -37,6 +39,7 @@ pub struct Feed {
     journal_bytes: AtomicU64,
     pub shadow: Cursor,
     pub history: Cursor,
+    pub rules: Cursor,
     /// What history has taken into memory, which InfluxDB shows only later.
     history_taken: AtomicU64,
     history_has_work: tokio::sync::Notify,
@@ -69,13 +72,14 @@ impl Cursor {
 }
 
 impl Feed {
-    pub fn new(head: Head, shadow_position: u64, history_position: u64) -> Self {
+    pub fn new(head: Head, [shadow_position, history_position, rules_position]: [u64; 3]) -> Self {
         Self {
             blocks: broadcast::Sender::new(BLOCKS_IN_MEMORY),
             committed: head.position.into(),
             journal_bytes: head.bytes.into(),
             shadow: Cursor::at(shadow_position),
             history: Cursor::at(history_position),
+            rules: Cursor::at(rules_position),
             history_taken: history_position.into(),
             history_has_work: Default::default(),
             mirrored: 0.into(),
@@ -201,7 +205,9 @@ impl Platform {
 
     pub(crate) async fn trim_journal(&self) -> Result<()> {
         let on_disk = |cursor: &Cursor| cursor.on_disk.load(Ordering::Acquire);
-        let position = on_disk(&self.feed.shadow).min(on_disk(&self.feed.history));
+        let position = on_disk(&self.feed.shadow)
+            .min(on_disk(&self.feed.history))
+            .min(on_disk(&self.feed.rules));
         if position == self.feed.trimmed.load(Ordering::Relaxed) {
             return Ok(());
         }

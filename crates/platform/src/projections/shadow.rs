@@ -1,14 +1,12 @@
 use std::{
     sync::{Arc, atomic::Ordering},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use muster_store::{commands, journal::Block};
 
-use super::POLL_EVERY;
+use super::{CHECKPOINT_EVERY, POLL_EVERY};
 use crate::{Platform, Result};
-
-const CHECKPOINT_EVERY: Duration = Duration::from_secs(30);
 
 impl Platform {
     pub(crate) async fn project_shadows(self: Arc<Self>) {

@@ -115,3 +115,25 @@ pub async fn sampled_span(
     let (first, last): (Option<i64>, Option<i64>) = statement.one(db).await?;
     Ok(first.zip(last))
 }
+
+/// Of every gateway that has told of its queue: its id, that, and what is unexplained in streams heard of since then.
+pub async fn all(db: &Db, since_ms: i64) -> Result<Vec<(DeviceId, Watch, f64)>> {
+    let text = "SELECT q.gateway_id, q.watch,
+                       (SELECT coalesce(sum(CAST(s.unexplained AS DOUBLE PRECISION)), 0.0) FROM gateway_streams s
+                        WHERE s.gateway_id = q.gateway_id AND s.heard_ms >= $1)
+                FROM gateway_queues q";
+    let rows = sql!(text, since_ms).all(db).await?.into_iter();
+    Ok(rows.map(|(id, Json(watch), unexplained)| (id, watch, unexplained)).collect())
+}
+
+/// Records declared lost since then, by the gateway that carries them or else by their own device.
+pub async fn declared_losses(db: &Db, since_ms: i64) -> Result<Vec<(DeviceId, f64)>> {
+    let text = "SELECT sender, sum(records) FROM (
+                    SELECT coalesce(s.gateway_id, l.device_id) AS sender,
+                           CAST(max(last_seq) - first_seq + 1 AS DOUBLE PRECISION) AS records
+                    FROM stream_losses l
+                    LEFT JOIN gateway_streams s ON s.device_id = l.device_id AND s.generation = l.generation
+                    WHERE received_ms >= $1 GROUP BY s.gateway_id, l.device_id, l.generation, first_seq) AS losses
+                GROUP BY sender";
+    sql!(text, since_ms).all(db).await
+}

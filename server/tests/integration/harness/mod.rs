@@ -5,6 +5,7 @@ mod browser;
 mod device;
 mod process;
 mod proxy;
+mod receivers;
 
 use std::{fmt::Debug, net::SocketAddr, time::Duration};
 
@@ -17,6 +18,7 @@ use muster_platform::{Actor, Clock};
 pub use muster_testbed::{Service, Stack};
 pub use process::{Process, muster};
 pub use proxy::{Link, Proxy};
+pub use receivers::{Call, Hook, Mailbox};
 pub use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 
@@ -65,14 +67,18 @@ impl On {
     }
 
     pub async fn start(self) -> TestApp {
-        let Some(stack) = self.services() else { return TestApp::start().await };
+        self.start_with(Options::default()).await
+    }
+
+    pub async fn start_with(self, options: Options) -> TestApp {
+        let Some(stack) = self.services() else { return TestApp::with_options(options).await };
         let options = Options {
             database_url: Some(stack.postgres.url.clone()),
             redis_url: Some(stack.redis.url.clone()),
             influx_url: Some(stack.influx.url.clone()),
             broker_url: Some(stack.mosquitto.url.clone()),
             broker_accounts: Some(BrokerAccounts::Mosquitto),
-            ..Options::default()
+            ..options
         };
         TestApp::with_options(options).await.keeping(Some(stack))
     }

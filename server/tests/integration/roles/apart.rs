@@ -17,6 +17,11 @@ async fn state(app: &TestApp) -> Vec<String> {
         "/dashboards",
         "/users",
         "/inbox",
+        "/rules",
+        "/alerts",
+        "/silences",
+        "/channels",
+        "/deliveries",
     ] {
         state.push(app.api.get(path).await.text);
     }
@@ -25,7 +30,9 @@ async fn state(app: &TestApp) -> Vec<String> {
 
 /// Whether it names something of the first tenant's by its id or name.
 fn is_aimed(what: &str) -> bool {
-    ["{", "spare", "thermo", "id=1", "/1"].iter().any(|part| what.contains(part))
+    ["{", "spare", "thermo", "id=1", "/1", "clear=1", "off=1"]
+        .iter()
+        .any(|part| what.contains(part))
         && !what.starts_with("save-product")
 }
 

@@ -18,7 +18,14 @@ const PRIVATE: &str = "zz-private";
 
 /// Has one of everything, with the id 1, and a second tenant.
 async fn furnished() -> TestApp {
-    let (app, _) = TestApp::with_device().await;
+    let options =
+        muster::Options { allow_networks: Some("127.0.0.1".into()), ..Default::default() };
+    let (app, _) = TestApp::with_options(options).await.furnished(json!({})).await;
+    // Its first message fails, so that there is one to try again. Later ones arrive.
+    let hook = Hook::start().await;
+    hook.status.send_replace(Some(400));
+    let rule = json!({"name": PRIVATE, "device": "thermo.d1", "property": "temp", "above": 0});
+    app.api.put("/rules/1", rule).await.expect(200);
     let widgets =
         json!([{"device": "thermo.d1", "property": "note"}, {"type": "table", "property": "note"}]);
     for (path, body, status) in [
@@ -33,6 +40,9 @@ async fn furnished() -> TestApp {
         ("/invitations", json!({"note": PRIVATE, "role": "viewer"}), 201),
         ("/tenants", json!({"name": "Other"}), 201),
         ("/groups", json!({"name": PRIVATE}), 201),
+        ("/channels", json!({"name": PRIVATE, "type": "slack", "url": hook.url}), 201),
+        ("/channels/1/test", json!({}), 200),
+        ("/silences", json!({"reason": PRIVATE, "until": app.now() + 3_600_000}), 201),
         ("/views", json!({"name": PRIVATE, "filter": {}}), 201),
         ("/dashboards", json!({"name": PRIVATE, "widgets": widgets}), 201),
         ("/dashboards/1/links", json!({}), 201),
@@ -49,6 +59,8 @@ async fn furnished() -> TestApp {
     ] {
         app.api.post(path, body).await.expect(status);
     }
+    hook.status.send_replace(Some(200));
+    until(200, async || app.api.get("/alerts/1").await.status).await;
     app.api.desire(D1, json!({"target": 5})).await;
     app.api.patch(D1, json!({"label": PRIVATE})).await.expect(200);
     app.api.put(&format!("{D1}/groups/1"), json!({})).await.expect(204);
@@ -75,7 +87,8 @@ async fn call_routes(app: &TestApp, api: &Api) -> Vec<(String, Need, Reply)> {
         ];
         let path =
             path.iter().fold(route.to_string(), |path, (name, value)| path.replace(name, value));
-        let reply = Reply::to(api.request(method.parse().unwrap(), &path).body(*body)).await;
+        let body = body.replace("{soon}", &(app.now() + 60_000).to_string());
+        let reply = Reply::to(api.request(method.parse().unwrap(), &path).body(body)).await;
         replies.push((format!("{method} {route}"), *need, reply));
     }
     replies

@@ -25,7 +25,7 @@ const TABS: [(&str, &str, Option<Role>); 5] = [
     ("/alerts/rules", "Rules", Some(Role::Viewer)),
     ("/alerts/silences", "Silences", Some(Role::Viewer)),
     ("/alerts/channels", "Channels", Some(Role::Admin)),
-    ("/alerts/deliveries", "Deliveries", Some(Role::Admin)),
+    ("/alerts/deliveries", "Log", Some(Role::Admin)),
 ];
 
 /// The page under its heading and the tabs.

@@ -47,7 +47,7 @@ fn timeline(alert: &Alert) -> impl IntoView + use<> {
             .acknowledged_at
             .map(|at| (at, by("Acknowledged", &alert.acknowledged_by), String::new())),
     );
-    let cleared = if alert.historical { "Its last late record" } else { "Cleared" };
+    let cleared = if alert.historical { "Ended, as far as they show" } else { "Cleared" };
     steps.extend(alert.cleared_at.map(|at| (at, by(cleared, &alert.cleared_by), String::new())));
     steps.extend(
         alert

@@ -221,7 +221,7 @@ pub fn to_rule(fields: &Fields) -> Result<Rule, Problem> {
             true => Some(ActiveHours { from: time("from")?, to: time("to")?, days: days(fields)? }),
             false => None,
         },
-        time_zone: fields.text("zone").filter(|_| is_scheduled || has_hours),
+        time_zone: fields.text("zone").filter(|zone| (is_scheduled || has_hours) && zone != "UTC"),
         severity: fields.choice("severity")?,
         notify: fields.numbered("notify"),
         escalation,

@@ -38,6 +38,9 @@ pub(super) async fn describer(
             _ if rule.is_about_server() => "The server".into(),
             (Some(address), _) => address.to_string(),
             (None, Some(key)) => format!("Each {key}"),
+            (None, None) if rule.conditions.iter().any(|part| part.watch.is_some()) => {
+                "Each gateway".into()
+            }
             (None, None) => "Each device".into(),
         };
         let channel = |id| {

@@ -146,3 +146,9 @@ pub fn sentence(message: &str) -> String {
 pub fn api_name(variant: impl serde::Serialize) -> String {
     serde_json::json!(variant).as_str().unwrap_or_default().into()
 }
+
+/// One part of a query, also if its value is empty.
+#[cfg(feature = "ssr")]
+pub fn pair(name: &str, value: &str) -> String {
+    format!("{}={}", escaped(name), escaped(value))
+}

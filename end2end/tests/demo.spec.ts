@@ -11,7 +11,7 @@ const MORE_PAGES = ["/devices/import", "/devices/inbox", "/access?user=1", "/acc
 const SERIES = "thermostat.climate-01/temperature,thermostat.climate-02/temperature,plug.plug-01/on";
 const CONSOLE_PAGES = ["/devices?product=thermostat", "/groups", "/bulk", "/bulk/new", "/bulk/1", "/explore", `/explore?series=${SERIES}`];
 const DASHBOARD_PAGES = ["", "/1", "/2", "/1?mode=edit", "/1?mode=widget&place=0", "/1?mode=share", "/1?mode=wall"].map((path) => `/dashboards${path}`);
-const RULE_PAGES = ["", "/10?name=Warm&product=thermostat&if.0.what=property:temperature&if.0.above=22&hours=on&do.0.what=call&try=on", "/10", "/12"].map((path) => `/rules${path}`);
+const RULE_PAGES = ["", "/10?name=Warm&product=thermostat&if.0.what=property:temperature&if.0.limit=22&hours=on&do.0.what=call&try=on", "/10", "/12"].map((path) => `/rules${path}`);
 const ALERT_PAGES = ["", "?state=all", "/1", "/silences", "/channels?type=twilio", "/deliveries", ...RULE_PAGES].map((path) => `/alerts${path}`);
 const GATEWAY_PAGES = ["", "/site/gateway-01/report", "/snapshots", "/snapshots/1", "/plan"].map((path) => `/gateways${path}`);
 

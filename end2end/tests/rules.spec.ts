@@ -59,6 +59,8 @@ for (const onStack of [false, true]) {
       await press(page, "Add a command");
       await fill(page, { "Device to command": "lamp.d1" });
       await page.keyboard.press("Tab");
+      await expect(page.getByRole("option", { name: "set on" })).toBeAttached();
+      await expect(page.getByLabel("Command", { exact: true })).toHaveValue("");
       await choose(page, "Command", "set on");
       await choose(page, "Value to set", "on");
       await press(page, "Save rule");
@@ -67,10 +69,12 @@ for (const onStack of [false, true]) {
       await press(page, "Try on history");
       await expect(page.getByText("It would have fired 2 times for hall, in 7 records.")).toBeVisible();
       await expect(page.getByRole("figure", { name: "temperature" }).locator("rect.alert")).toHaveCount(2);
-      // The draft is in the address.
+      await fill(page, { Threshold: "99" });
+      await expect(page.getByText("It would have fired")).toBeHidden();
+      // The draft that was tried is in the address.
       await open(page, page.url());
       await press(page, "Save rule");
-      const sentence = "If temperature is above 30 (until it is below 28) for 1 second, raise a warning and notify Crew and set on to true on d1.";
+      const sentence = 'If temperature is above 30 for 1 second, raise a warning and notify Crew and set "on" to true on d1. It clears when temperature is below 28.';
       await expect(page.getByRole("row", { name: /Too warm: 100% & more/ })).toContainText(sentence);
 
       await page.setViewportSize(PHONE);
@@ -123,6 +127,26 @@ test("the inbox keeps ticks while alerts arrive, and a silence shows on them", a
   await open(page, "/devices/sensor/third");
   await expect(page.getByRole("row", { name: /Hot/ })).toContainText("Open, silenced");
   await expect(page.locator("rect.alert")).toHaveCount(1);
+});
+
+test.describe("with no script", () => {
+  test.use({ javaScriptEnabled: false });
+
+  test("a refused rule comes back as it was typed", async ({ page, server }) => {
+    await addSensors(server);
+    await page.goto(server.setupLink);
+    await fill(page, { Username: "admin", Password: PASSWORD });
+    await press(page, "Create admin");
+    await page.goto("/alerts/rules/new");
+    await choose(page, "Watch", "temperature");
+    await press(page, "Update the form");
+    await fill(page, { Name: "Hot", Threshold: "44", "Held for": "five" });
+    await press(page, "Save rule");
+    await expect(page.getByRole("alert")).toContainText('"five" is not a plain number');
+    await fill(page, { "Held for": "5" });
+    await press(page, "Save rule");
+    await expect(page.getByRole("row", { name: /Hot/ })).toContainText("above 44 for 5 minutes");
+  });
 });
 
 test("a forgotten password is replaced through a mailed link", async ({ page, server, mailbox }) => {

@@ -85,9 +85,16 @@ fn show(page: Memo<(String, String)>) -> AnyView {
     };
     view! {
         {(!title.is_empty()).then(|| view! { <Title text=move || page.get().0 /> })}
-        <div class="served" node_ref=root inner_html=html on:submit=submit on:change=change></div>
+        <div class="served" node_ref=root inner_html=html on:submit=submit on:change=change on:input=|event| _ = outdate(&event)></div>
     }
     .into_any()
+}
+
+/// What a form's last use came to no longer holds once the form is changed.
+fn outdate(event: &Event) -> Option<()> {
+    let form = event_target::<Element>(event).closest("form").ok()??;
+    form.query_selector("output.bad").ok()?.inspect(|output| output.set_text_content(None));
+    form.query_selector(".result").ok()??.set_attribute("hidden", "").ok()
 }
 
 /// A server function answers with the page to go on to, or with what to say in the form's `output`.

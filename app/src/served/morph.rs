@@ -3,7 +3,7 @@
 
 use leptos::prelude::document;
 use wasm_bindgen::JsCast;
-use web_sys::{Element, Node};
+use web_sys::{Element, HtmlSelectElement, Node};
 
 pub fn lay_over(root: &Element, html: &str) -> Option<()> {
     let new = document().create_element("div").ok()?;
@@ -67,5 +67,23 @@ fn match_element(old: &Element, new: &Element) -> Option<()> {
             None => old.remove_attribute(&name).ok()?,
         }
     }
-    match_children(old, new)
+    match old.dyn_ref() {
+        Some(select) => match_options(select, new.unchecked_ref()),
+        None => match_children(old, new),
+    }
+}
+
+/// A browser moves the choice about while options come and go, so it is set afterwards. One that the server
+/// has not heard of yet stays.
+fn match_options(old: &HtmlSelectElement, new: &HtmlSelectElement) -> Option<()> {
+    let (chosen, wanted) = (old.value(), new.value());
+    let last_sent = old.query_selector("[selected]").ok()?.or(old.first_element_child());
+    let is_own =
+        last_sent.and_then(|option| option.get_attribute("value")).as_ref() != Some(&chosen);
+    match_children(old, new)?;
+    old.set_value(&chosen);
+    if !is_own || old.selected_index() < 0 {
+        old.set_value(&wanted);
+    }
+    Some(())
 }

@@ -99,7 +99,7 @@ pub(crate) fn request_header(name: header::HeaderName) -> Option<String> {
 }
 
 /// Whether the browser posted the form itself, with no wasm to read the answer.
-fn is_plain_form() -> bool {
+pub(crate) fn is_plain_form() -> bool {
     request_header(header::ACCEPT).is_some_and(|accepted| accepted.contains("text/html"))
 }
 

@@ -103,7 +103,10 @@ async fn test_channel(id: i64) -> Result<String, AppError> {
         Some(format!("the test failed{}: {}", to.unwrap_or_default(), delivery.error.as_ref()?))
     });
     match &Vec::from_iter(failures)[..] {
-        [] => Ok("The test was sent.".into()),
+        [] => {
+            show_once("Test", "/alerts/channels".into(), || view! { <p>"The test was sent."</p> });
+            Ok("The test was sent.".into())
+        }
         failures => Err(Problem::conflict(failures.join("; ")).into()),
     }
 }

@@ -154,10 +154,8 @@ pub async fn page(asked: Asked) -> Result<(String, AnyView), Problem> {
         none if none.is_empty() => view! { <Empty title="All is quiet">"What a " <a href="/alerts/rules">"rule"</a> " raises shows here. " <a href="/alerts?state=all">"See earlier alerts"</a> "."</Empty> }.into_any(),
         alerts => table(alerts, may_change, has_ticks),
     };
-    // Keyed by the filter, because a select that has been used keeps its choice over a link's.
-    let key = String::from_iter(FILTERS.map(|name| if fields.has(name) { '1' } else { '0' }));
     let content = view! {
-        <form id=format!("filter-{key}") action="/alerts" class="filters">{selects}{device}<button type="submit" class="without-wasm">"Filter"</button></form>
+        <form id="filter" action="/alerts" class="filters">{selects}{device}<button type="submit" class="without-wasm">"Filter"</button></form>
         {form("alerts", "change-alerts", "card flush", (bar, rows))}
         {pager(&asked, listed.next)}
     };

@@ -65,7 +65,7 @@ pub async fn page(asked: Asked) -> Result<(String, AnyView), Problem> {
         (rule_choices(&asked, "Every rule").await?, group_choices(&asked, "Every group").await?);
     let (products, devices) =
         (product_choices(&asked, "Every product").await?, device_list(&asked).await?);
-    let clock = expect_context::<PageClock>();
+    let (clock, now_ms) = (expect_context::<PageClock>(), platform.clock.now_ms());
     let row = |silence: Silence| {
         let named = |choices: &[(String, String)], id: Option<i64>| {
             choices
@@ -80,14 +80,14 @@ pub async fn page(asked: Asked) -> Result<(String, AnyView), Problem> {
             silence.device.map(String::from),
         ];
         let covers = Vec::from_iter(parts.into_iter().flatten()).join(", ");
-        let [from, until] =
-            [silence.from, silence.until].map(|time_ms| clock.format(time_ms, "%a %-d %b %H:%M"));
+        let [from, until] = [silence.from, silence.until]
+            .map(|time_ms| clock.format(time_ms, "%a %-d %b %H:%M %Z"));
         view! {
             <tr id=format!("silence-{}", silence.id)>
                 <td><strong>{silence.reason}</strong><small class="below">"by " {silence.created_by}</small></td>
                 <td class="wide">{if covers.is_empty() { "Every alert".into() } else { covers }}</td>
                 <td class="short">{from} " to " {until}</td>
-                <td class="short">{may_manage.then(|| button("", "id", silence.id, "End now"))}</td>
+                <td class="short">{may_manage.then(|| button("", "id", silence.id, if silence.from > now_ms { "Cancel" } else { "End now" }))}</td>
             </tr>
         }
     };
@@ -103,12 +103,12 @@ pub async fn page(asked: Asked) -> Result<(String, AnyView), Problem> {
         (fields.get("device").to_owned(), zone.iana_name().unwrap_or("UTC").to_owned());
     let new = view! {
         <h2>"Add a silence"</h2>
-        <p class="muted">"Alerts still open and rules still command. One that outlasts the silence is told then."</p>
+        <p class="muted">"Alerts still open and rules still command. If an alert is still open at the end, its notice goes out then."</p>
         <Field label="Reason"><input name="reason" required autocomplete="off" /></Field>
         <div class="row">{choose("rule", "Rule", rules)} {choose("product", "Product", products)} {choose("group", "Group", groups)}</div>
         <Field label="Device" hint="Leave it empty for every device."><input name="device" list="devices" autocomplete="off" value=device /></Field>
         <div class="row">
-            <Field label="Starts" hint="Leave it empty for now."><input name="from" type="datetime-local" /></Field>
+            <Field label="Starts" hint="Leave it empty to start at once."><input name="from" type="datetime-local" /></Field>
             <Field label="Lasts"><select name="minutes">{options(pairs(&LENGTHS), "60")}</select></Field>
         </div>
         {hidden("zone", zone)} {devices}

@@ -15,6 +15,14 @@ pub fn words(text: impl Into<String>) -> AnyView {
     view! { <span>{text.into()}</span> }.into_any()
 }
 
+/// With its name too where that differs, since rules and alerts are worded with names.
+pub fn property_words(name: &str, property: &Property) -> String {
+    match format::property_label(name, property) {
+        label if label.eq_ignore_ascii_case(name) => label,
+        label => format!("{label} ({name})"),
+    }
+}
+
 pub fn line(id: impl Into<String>, parts: Vec<AnyView>) -> AnyView {
     view! { <div id=id.into() class="line">{parts}</div> }.into_any()
 }
@@ -34,7 +42,8 @@ impl Fields {
     ) -> AnyView {
         let chosen = self.get(name);
         if !chosen.is_empty() && !choices.iter().any(|(value, _)| value == chosen) {
-            choices.push((chosen.into(), chosen.rsplit(':').next().unwrap_or_default().into()));
+            let name = chosen.split_once(':').map_or(chosen, |(_, name)| name);
+            choices.push((chosen.into(), format!("{name} (not found here)")));
         }
         select(name, label, choices, chosen)
     }
@@ -103,6 +112,7 @@ impl Fields {
             Some((PropertyType::Float | PropertyType::Int, _)) => {
                 ("number", self.input(&name, label, "amount", ""))
             }
+            None if !self.has(&format!("{place}.json")) => return Vec::new(),
             _ => ("json", self.input(&format!("{place}.json"), label, "text", "JSON")),
         };
         let how = view! { <input type="hidden" name=format!("{place}.type") value=kind /> };

@@ -14,9 +14,10 @@ use super::{
 use crate::{
     components::{Confirm, Field, hidden},
     error::AppError,
+    format,
     pages::alerts::{device_list, group_choices, product_choices},
     served::{Asked, Fields, Typed, button, form},
-    server::{all_products, continue_at, signed_in},
+    server::{all_products, continue_at, is_plain_form, signed_in},
 };
 
 const LIST: &str = "/alerts/rules";
@@ -25,11 +26,25 @@ const LIST: &str = "/alerts/rules";
 async fn save_rule(#[server(flatten)] typed: Typed) -> Result<String, AppError> {
     let ((platform, actor), fields) = (signed_in()?, Fields(typed));
     actor.require(Role::Operator)?;
-    match fields.parsed("rule")? {
-        Some(id) => platform.replace_rule(&actor, id, to_rule(&fields)?).await?,
-        None => platform.create_rule(&actor, to_rule(&fields)?).await?,
+    let id: Option<RuleId> = fields.parsed("rule")?;
+    let saved = match (to_rule(&fields), id) {
+        (Ok(rule), Some(id)) => platform.replace_rule(&actor, id, rule).await,
+        (Ok(rule), None) => platform.create_rule(&actor, rule).await,
+        (refused, _) => refused,
     };
-    Ok(continue_at(LIST.into()))
+    match saved {
+        // With no wasm the page is loaded anew, so what was typed goes along.
+        Err(problem) if is_plain_form() => {
+            let typed = fields.0.iter().map(|(name, value)| format::pair(name, value));
+            let query =
+                Vec::from_iter(typed.chain([format::pair("refused", &problem.message)])).join("&");
+            Ok(continue_at(format!(
+                "{LIST}/{}?{query}",
+                id.map_or("new".into(), |id| id.to_string())
+            )))
+        }
+        saved => Ok(saved.map(|_| continue_at(LIST.into()))?),
+    }
 }
 
 #[server(prefix = "/ui", endpoint = "served/delete-rule")]
@@ -52,6 +67,12 @@ fn draft(asked: &Asked, mut fields: Fields) -> Fields {
         }
     }
     let lacks_condition = !is_scheduled && fields.numbered("if").is_empty();
+    let has_nothing_to_do = !fields.has("severity")
+        && fields.numbered("do").is_empty()
+        && fields.numbered("notify").is_empty();
+    if lacks_condition && has_nothing_to_do {
+        fields.set("severity", "warning");
+    }
     for prefix in ["if", "do"] {
         let numbers = fields.numbered(prefix);
         if (fields.get("add") == prefix || prefix == "if" && lacks_condition)
@@ -136,6 +157,7 @@ pub async fn page(asked: Asked, id: Option<RuleId>) -> Result<(String, AnyView),
             {id.map(|id| hidden("rule", id))} {hidden("disabled", fields.get("disabled"))} {devices}
             {suggestions("events", own.iter().flat_map(|model| model.events.keys()))}
             {suggestions("methods", all.iter().flat_map(|model| model.methods.keys()))}
+            {fields.text("refused").map(|cause| view! { <p class="notice bad" role="alert">{format::sentence(&cause)}</p> })}
             <output></output>
             <div id="save" class="actions">
                 <button type="submit" class="primary" formmethod="post" formaction="/ui/served/save-rule">"Save rule"</button>

@@ -1,7 +1,7 @@
 //! A rule as the editor's fields, and back.
 
 use muster_model::{
-    Json, JsonObject, Problem, excerpt,
+    DeviceAddress, Json, JsonObject, Problem, excerpt,
     rule::{ActiveHours, Condition, Day, Escalation, Rule, RuleCommand, Schedule, Subject},
 };
 
@@ -87,11 +87,11 @@ fn condition(fields: &Fields, place: &str) -> Result<Condition, Problem> {
     let name = |part: &str| format!("{place}.{part}");
     let needed = |part: &str| {
         number(fields, &name(part))?
-            .ok_or_else(|| Problem::invalid("a condition needs a number to compare with"))
+            .ok_or_else(|| Problem::invalid("it needs a number to compare with"))
     };
     let length = || {
         seconds(fields, &name("length"))?
-            .ok_or_else(|| Problem::invalid("a condition needs its length of time"))
+            .ok_or_else(|| Problem::invalid("it needs its length of time"))
     };
     let mut condition = Condition::default();
     let what = fields.get(&name("what"));
@@ -99,7 +99,7 @@ fn condition(fields: &Fields, place: &str) -> Result<Condition, Problem> {
         ("event", _) => {
             let kind = fields
                 .text(&name("event"))
-                .ok_or_else(|| Problem::invalid("a condition needs its event's type"))?;
+                .ok_or_else(|| Problem::invalid("it needs its event's type"))?;
             return Ok(Condition { event: Some(kind), ..condition });
         }
         ("offline", _) => return Ok(Condition { offline: true, ..condition }),
@@ -110,19 +110,20 @@ fn condition(fields: &Fields, place: &str) -> Result<Condition, Problem> {
                 (Some(property.into()), fields.choice(&name("measure"))?);
             condition.window_seconds = condition.measure.map(|_| length()).transpose()?;
         }
-        _ => return Err(Problem::invalid("choose what each condition watches, or remove it")),
+        _ => return Err(Problem::invalid("choose what it watches, or remove it")),
     }
     let test = fields.get(&name("test"));
-    if test == "equals" {
+    if test == "equals" || fields.has(&name("is")) {
         return Ok(Condition { equals: Some(value(fields, place)?), ..condition });
     }
+    let end = |side| needed(if test == "outside" { side } else { "limit" });
     if test != "below" {
         (condition.above, condition.clear_below) =
-            (Some(needed("above")?), number(fields, &name("clearBelow"))?);
+            (Some(end("above")?), number(fields, &name("clearBelow"))?);
     }
     if matches!(test, "below" | "outside") {
         (condition.below, condition.clear_above) =
-            (Some(needed("below")?), number(fields, &name("clearAbove"))?);
+            (Some(end("below")?), number(fields, &name("clearAbove"))?);
     }
     Ok(condition)
 }
@@ -155,6 +156,7 @@ fn set_condition(fields: &mut Fields, place: &str, condition: &Condition) {
     for (part, limit) in [
         ("above", above),
         ("below", below),
+        ("limit", above.or(below)),
         ("clearBelow", clear_below),
         ("clearAbove", clear_above),
     ] {
@@ -186,14 +188,34 @@ fn command(fields: &Fields, place: &str) -> Result<RuleCommand, Problem> {
                 ..command
             }
         }
-        _ => return Err(Problem::invalid("choose what each command does, or remove it")),
+        _ => return Err(Problem::invalid("choose what it does, or remove it")),
     })
 }
 
-pub fn to_rule(fields: &Fields) -> Result<Rule, Problem> {
-    let places = |prefix: &'static str| {
-        fields.numbered(prefix).into_iter().map(move |number| format!("{prefix}.{number}"))
+/// An error names its line.
+fn lines<T>(
+    fields: &Fields,
+    prefix: &str,
+    what: &str,
+    read: fn(&Fields, &str) -> Result<T, Problem>,
+) -> Result<Vec<T>, Problem> {
+    let one = |(order, number)| {
+        read(fields, &format!("{prefix}.{number}"))
+            .map_err(|cause| Problem::invalid(format!("{what} {order}: {cause}")))
     };
+    (1..).zip(fields.numbered(prefix)).map(one).collect()
+}
+
+/// With a product chosen, a device's name is enough.
+fn scope_device(fields: &Fields) -> Result<Option<DeviceAddress>, Problem> {
+    let read = |typed: String| match fields.text("product") {
+        Some(key) if !typed.contains('.') => DeviceAddress::new(&key, &typed),
+        _ => typed.parse(),
+    };
+    fields.text("device").map(read).transpose()
+}
+
+pub fn to_rule(fields: &Fields) -> Result<Rule, Problem> {
     let time = |name: &str| fields.get(name).parse();
     let (is_scheduled, has_hours) = (fields.get("trigger") == "schedule", fields.has("hours"));
     let escalation = match seconds(fields, "escalate")? {
@@ -206,10 +228,8 @@ pub fn to_rule(fields: &Fields) -> Result<Rule, Problem> {
         enabled: !fields.has("disabled"),
         product_key: fields.text("product"),
         group: fields.parsed("group")?,
-        device: fields.text("device").map(|login| login.parse()).transpose()?,
-        conditions: places("if")
-            .map(|place| condition(fields, &place))
-            .collect::<Result<_, _>>()?,
+        device: scope_device(fields)?,
+        conditions: lines(fields, "if", "condition", condition)?,
         needs: fields.choice("match")?.unwrap_or_default(),
         for_seconds: seconds(fields, "for")?.unwrap_or(0),
         schedule: if is_scheduled {
@@ -225,7 +245,7 @@ pub fn to_rule(fields: &Fields) -> Result<Rule, Problem> {
         severity: fields.choice("severity")?,
         notify: fields.numbered("notify"),
         escalation,
-        commands: places("do").map(|place| command(fields, &place)).collect::<Result<_, _>>()?,
+        commands: lines(fields, "do", "command", command)?,
         ..Rule::default()
     })
 }

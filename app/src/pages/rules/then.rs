@@ -4,10 +4,10 @@ use leptos::prelude::*;
 use muster_model::{alert::Severity, notification::Channel, thing::ThingModel};
 
 use super::{
-    controls::{edit, line, words},
+    controls::{edit, line, property_words, words},
     when::properties,
 };
-use crate::{format, pages::alerts::pairs, served::Fields};
+use crate::{pages::alerts::pairs, served::Fields};
 
 /// `own` are the models of the devices that the rule is for.
 fn command(fields: &Fields, place: &str, all: &[ThingModel], own: &[&ThingModel]) -> Vec<AnyView> {
@@ -20,14 +20,14 @@ fn command(fields: &Fields, place: &str, all: &[ThingModel], own: &[&ThingModel]
         Vec::from_iter(properties(&models).into_iter().filter(|(_, property)| property.writable));
     let mut choices = pairs(&[("", "choose…")]);
     choices.extend(writable.iter().map(|(name, property)| {
-        (format!("set:{name}"), format!("set {}", format::property_label(name, property)))
+        (format!("set:{name}"), format!("set {}", property_words(name, property)))
     }));
     choices.extend(pairs(&[("call", "call a method")]));
     let mut parts = vec![
         fields.select(
             &name("onClear"),
             "Moment",
-            pairs(&[("", "When it fires,"), ("on", "When it ends,")]),
+            pairs(&[("", "When it fires,"), ("on", "When it clears,")]),
         ),
         words("on"),
         fields.input(&name("device"), "Device to command", "devices", "the same device"),

@@ -122,7 +122,8 @@ pub async fn section(asked: &Asked, fields: &Fields) -> AnyView {
         view! { <select name="period" aria-label="Period">{options(pairs(&PERIODS), hours(fields))}</select> }.into_any(),
         words("of"),
         view! { <input name="sample" aria-label="Device to try" class="devices" list="devices" placeholder="the first device" autocomplete="off" value=fields.get("sample").to_owned() /> }.into_any(),
-        view! { <button type="submit" name="try" value="on" formnovalidate>"Try on history"</button> }.into_any(),
+        // Its value makes each trial a new address, and so a new result.
+        view! { <button type="submit" name="try" value=asked.platform.clock.now_ms() formnovalidate>"Try on history"</button> }.into_any(),
     ];
-    view! { <section id="trial" class="card stack"><h2>"Try it"</h2>{line("sample", parts)}{shown}</section> }.into_any()
+    view! { <section id="trial" class="card stack"><h2>"Try it"</h2>{line("sample", parts)}{shown.map(|shown| view! { <div class="result stack">{shown}</div> })}</section> }.into_any()
 }

@@ -6,9 +6,9 @@ use muster_model::{
     thing::{Property, ThingModel},
 };
 
-use super::controls::{edit, line, words};
+use super::controls::{edit, line, property_words, words};
 use crate::{
-    format::{self, api_name},
+    format::api_name,
     pages::alerts::pairs,
     served::{Fields, select},
 };
@@ -28,9 +28,11 @@ pub fn properties<'a>(models: &[&'a ThingModel]) -> Vec<(&'a String, &'a Propert
 
 fn subjects(properties: &[(&String, &Property)], is_server_admin: bool) -> Vec<(String, String)> {
     let mut choices = pairs(&[("", "choose…")]);
-    choices.extend(properties.iter().map(|(name, property)| {
-        (format!("property:{name}"), format::property_label(name, property))
-    }));
+    choices.extend(
+        properties
+            .iter()
+            .map(|(name, property)| (format!("property:{name}"), property_words(name, property))),
+    );
     choices.extend(pairs(&[
         ("event", "an event is reported"),
         ("offline", "the device is offline"),
@@ -70,10 +72,10 @@ fn comparison(
             words("to"),
             amount("above", "Upper end", ""),
         ]),
-        side => parts.push(amount(side, "Threshold", "")),
+        _ => parts.push(amount("limit", "Threshold", "")),
     }
     parts.extend(property.and_then(|property| property.unit.clone()).map(words));
-    let mut clearing = vec![words("until it is")];
+    let mut clearing = vec![words("and clears")];
     if test != "above" {
         clearing.extend([words("above"), amount("clearAbove", "Clears above", "same")]);
     }
@@ -101,13 +103,14 @@ fn condition(fields: &Fields, place: &str, properties: &[(&String, &Property)]) 
         ("property", chosen) => {
             let property =
                 properties.iter().find(|(name, _)| *name == chosen).map(|(_, property)| *property);
-            let has_limit = fields.has(&name("above")) || fields.has(&name("below"));
+            // Through the API a bool can be measured too, as 0 or 1.
+            let is_measured = fields.has(&name("measure"));
             let is_bool =
                 |property: &Property| property.kind == muster_model::thing::PropertyType::Bool;
             if property.is_some_and(|property| {
-                !(property.kind.is_number() || is_bool(property) && has_limit)
+                !(property.kind.is_number() || is_bool(property) && is_measured)
             }) {
-                let test = view! { <input type="hidden" name=name("test") value="equals" /> };
+                let test = view! { <input type="hidden" name=name("is") value="on" /> };
                 return [words("is"), test.into_any()]
                     .into_iter()
                     .chain(fields.value(place, "Value", property))
@@ -199,7 +202,7 @@ pub fn section(fields: &Fields, models: &[&ThingModel], is_server_admin: bool) -
     }
     let mut more = vec![edit("add", "if", "Add a condition")];
     more.extend((!is_scheduled).then(|| fields.tick("hours", "Only in certain hours", true)));
-    lines.push(line("more", more));
+    lines.push(line("add-condition", more));
     if fields.has("hours") && !is_scheduled {
         let hours = vec![
             words("from"),

@@ -85,16 +85,25 @@ impl Condition {
 
     pub fn words(&self) -> String {
         let test = self.test_words().map(|test| format!(" is {test}")).unwrap_or_default();
-        let clears = [("below", self.clear_below), ("above", self.clear_above)]
-            .map(|(side, limit)| limit.map(|limit| format!(" (until it is {side} {limit})")));
-        self.subject_words() + &test + &String::from_iter(clears.into_iter().flatten())
+        self.subject_words() + &test
+    }
+
+    /// If it has a threshold of its own for that.
+    fn clearing_words(&self) -> Option<String> {
+        let sides = [("above", self.clear_above), ("below", self.clear_below)];
+        let limits = Vec::from_iter(
+            sides.into_iter().filter_map(|(side, limit)| Some(format!("{side} {}", limit?))),
+        );
+        (!limits.is_empty()).then(|| {
+            format!(" It clears when {} is {}.", self.subject_words(), limits.join(" and "))
+        })
     }
 }
 
 impl RuleCommand {
     pub fn words(&self) -> String {
         let wishes = self.desired.iter().flatten();
-        let wishes = wishes.map(|(name, value)| format!("{name} to {}", plain(value)));
+        let wishes = wishes.map(|(name, value)| format!("\"{name}\" to {}", plain(value)));
         let what = match &self.method {
             Some(method) => format!("call {method}"),
             None => format!("set {}", Vec::from_iter(wishes).join(" and ")),
@@ -137,12 +146,13 @@ impl Rule {
         then.extend(commands(false));
         let then = if then.is_empty() { "wait".into() } else { then.join(" and ") };
         let mut text = format!("{when}, {then}.");
+        text.extend(self.conditions.iter().filter_map(Condition::clearing_words));
         if let Some(escalation) = &self.escalation {
             let (after, then) = (span(escalation.after_seconds), notify(&escalation.notify));
             text += &format!(" If nobody acknowledges within {after}, {then}.");
         }
         if let clearing @ [_, ..] = &commands(true)[..] {
-            text += &format!(" When that ends, {}.", clearing.join(" and "));
+            text += &format!(" When it clears, {}.", clearing.join(" and "));
         }
         text
     }

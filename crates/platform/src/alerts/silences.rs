@@ -2,7 +2,7 @@ use muster_model::{Json, Problem, alert::Silence, check_label, limits, people::R
 use muster_store::alerts::silences;
 use serde_json::json;
 
-use crate::{Actor, Platform, Result, fleet::check_room};
+use crate::{Actor, Platform, Result, fleet::check_room, rules::check_scope};
 
 impl Platform {
     pub async fn create_silence(&self, actor: &Actor, silence: Silence) -> Result<Silence> {
@@ -11,6 +11,10 @@ impl Platform {
         let now_ms = self.clock.now_ms();
         let mut silence =
             Silence { from: silence.from.max(now_ms), created_by: actor.name.clone(), ..silence };
+        if silence.until <= now_ms {
+            return Err(Problem::invalid("the silence would be over already"));
+        }
+        check_scope(&silence.product_key, &silence.device)?;
         if silence.until <= silence.from || silence.until > now_ms + limits::SILENCE_MS {
             return Err(Problem::invalid(
                 "a silence must end after it starts, and within a year from now",

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use muster_model::{
-    Problem,
+    DeviceAddress, Problem,
     command::{MethodCall, ShadowPatch},
     excerpt,
     rule::{Condition, Rule, RuleCommand},
@@ -77,10 +77,8 @@ impl Platform {
 
     /// Those whose devices the rule may be for.
     async fn products_of(&self, actor: &Actor, rule: &Rule) -> Result<Vec<Arc<Product>>> {
+        check_scope(&rule.product_key, &rule.device)?;
         match (&rule.device, &rule.product_key) {
-            (Some(address), Some(key)) if address.product_key() != key => Err(Problem::invalid(
-                format!("{address} is not a device of the product {}", excerpt(key)),
-            )),
             (Some(address), _) => Ok(vec![self.find_device(actor, address).await?.product]),
             (None, Some(key)) => Ok(vec![self.find_product(actor, key).await?]),
             (None, None) => {
@@ -91,6 +89,16 @@ impl Platform {
                 Ok(own.map(|row| Arc::new(row.into())).collect())
             }
         }
+    }
+}
+
+pub fn check_scope(product_key: &Option<String>, device: &Option<DeviceAddress>) -> Result<()> {
+    match product_key.as_ref().zip(device.as_ref()) {
+        Some((key, address)) if address.product_key() != key => Err(Problem::invalid(format!(
+            "the device {address} is not of the product {}",
+            excerpt(key)
+        ))),
+        _ => Ok(()),
     }
 }
 
@@ -115,7 +123,11 @@ fn fitted(product: &Product, condition: Condition) -> Result<Condition> {
         Some(wanted) => {
             Some(property.read_desired(wanted).map_err(|cause| refuse(&cause))?.to_json())
         }
-        None if property.kind.is_number() || property.kind == PropertyType::Bool => None,
+        None if property.kind.is_number()
+            || property.kind == PropertyType::Bool && condition.measure.is_some() =>
+        {
+            None
+        }
         None => return Err(refuse("is not a number, so it can only equal something")),
     };
     Ok(Condition { property: Some(name.clone()), equals, ..condition })

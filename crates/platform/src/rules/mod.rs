@@ -16,6 +16,7 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
+pub use check::check_scope;
 pub use engine::{Engine, SERVER};
 use muster_model::{
     DeviceId, Json, Problem, excerpt, limits,

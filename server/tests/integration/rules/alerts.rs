@@ -65,7 +65,10 @@ async fn a_silence_holds_notices_back_until_it_ends(on: On) {
         hook.notices()
     })
     .await;
-    app.api.post("/silences", silence).await.expect_problem(400, "end after it starts");
+    app.api.post("/silences", silence).await.expect_problem(400, "over already");
+    let nothing =
+        json!({"productKey": "other", "device": "thermo.d1", "until": app.now() + 60_000});
+    app.api.post("/silences", nothing).await.expect_problem(400, "not of the product");
 }
 
 async fn the_inbox_filters_within_reach(on: On) {

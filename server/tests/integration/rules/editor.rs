@@ -76,7 +76,7 @@ async fn a_number_is_read_as_people_type_it() {
     let (app, _) = TestApp::with_device().await;
     let mut browser = Browser::signed_in(&app, Role::Operator).await;
     let form = |limit: &str| {
-        format!("name=Hot&severity=info&if.0.what=property:temp&if.0.above={limit}&for=1,5")
+        format!("name=Hot&severity=info&if.0.what=property:temp&if.0.limit={limit}&for=1,5")
     };
     for (typed, read) in [("30,5", 30.5), ("+30.5+", 30.5), ("0,125", 0.125)] {
         browser.call("served/save-rule", &form(typed)).await.expect(200);

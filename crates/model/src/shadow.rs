@@ -28,6 +28,9 @@ pub struct Reported {
     pub value: Value,
     pub time_ms: i64,
     pub bad_clock: bool,
+    /// It came in a late record, so no rule may act on it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub late: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -125,6 +128,7 @@ impl Shadow {
                 value: value.clone(),
                 time_ms: record.time_ms,
                 bad_clock: record.bad_clock,
+                late: !is_current,
             };
             match self.reported.get_mut(name) {
                 Some(held) if record.time_ms >= held.time_ms || held.bad_clock && is_current => {

@@ -64,13 +64,12 @@ impl Presence {
         self.0.lock().devices.values().filter(counts).count()
     }
 
-    /// With the time since which Muster has been listening.
-    pub fn matching(&self, wanted: impl Fn(&PresenceRow) -> bool) -> (i64, Vec<PresenceRow>) {
-        let state = self.0.lock();
-        (
-            state.listening_since_ms,
-            state.devices.values().map(|seen| seen.row).filter(wanted).collect(),
-        )
+    pub fn matching(&self, wanted: impl Fn(&PresenceRow) -> bool) -> Vec<PresenceRow> {
+        self.0.lock().devices.values().map(|seen| seen.row).filter(wanted).collect()
+    }
+
+    pub fn listening_since_ms(&self) -> i64 {
+        self.0.lock().listening_since_ms
     }
 
     pub fn restart_timers(&self, now_ms: i64) {

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Json, Problem, check_label, limits};
+use crate::{Json, Problem, check_label, limits, thing::check_free_json};
 
 /// It has one of `property`, `event`, `offline`, `silentSeconds` and `watch`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -139,6 +139,8 @@ impl Condition {
         for text in self.property.iter().chain(&self.event) {
             check_label("a condition's property or event", text)?;
         }
+        let equals = self.equals.iter().try_for_each(check_free_json);
+        equals.map_err(|cause| Problem::invalid(format!("the value to equal {cause}")))?;
         self.contradiction().map_or(Ok(()), |cause| Err(Problem::invalid(cause)))
     }
 

@@ -1,5 +1,7 @@
 //! Any number of notices as one message that a person can read at a glance.
 
+use std::collections::HashSet;
+
 use indexmap::IndexMap;
 use muster_model::{
     alert::Severity,
@@ -36,14 +38,22 @@ fn heading(notice: &Notice) -> String {
 
 /// `None` for no notices. What matters most comes first.
 pub fn compose(notices: &[&Notice]) -> Option<Message> {
-    let mut sorted = notices.to_vec();
+    // With no times in the text, a clearing that did not last would read as the last word.
+    let mut has_later = HashSet::new();
+    let is_news = |notice: &&Notice| {
+        has_later.insert((notice.rule_id, notice.product_key.clone(), notice.device_id.clone()))
+            || notice.event != Happening::Cleared
+    };
+    let mut sorted = Vec::from_iter(notices.iter().rev().copied().filter(is_news));
+    sorted.reverse();
+    let told = sorted.len();
     sorted.sort_by_key(|notice| (notice.event, std::cmp::Reverse(notice.severity)));
     let mut groups = IndexMap::<String, Vec<&Notice>>::new();
     for notice in sorted {
         groups.entry(heading(notice)).or_default().push(notice);
     }
     let title = |(heading, group): (&String, &Vec<&Notice>)| {
-        let devices = std::collections::HashSet::<_>::from_iter(
+        let devices = HashSet::<_>::from_iter(
             group.iter().map(|notice| (&notice.product_key, &notice.device_id)),
         );
         match (devices.len(), group.first().and_then(|notice| notice.device_title.as_ref())) {
@@ -54,7 +64,7 @@ pub fn compose(notices: &[&Notice]) -> Option<Message> {
     };
     let mut subject = title(groups.first()?);
     if groups.len() > 1 {
-        subject += &format!(", and {} more", notices.len() - groups[0].len());
+        subject += &format!(", and {} more", told - groups[0].len());
     }
     let (mut lines, each) = (Vec::new(), (LINES / groups.len()).max(1));
     for (heading, group) in groups.iter().take(LINES) {

@@ -260,6 +260,7 @@ impl Platform {
                 ChannelKind::Push => self.push(row.subscription, &letter).await,
                 _ => {
                     http::judge(
+                        channel.kind,
                         self.call_out(http::request(&channel, &letter).map_err(Failure::for_good)?)
                             .await?,
                     )

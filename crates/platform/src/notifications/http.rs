@@ -206,7 +206,12 @@ impl Platform {
     }
 }
 
-pub(super) async fn judge(mut response: Response) -> Result<(), Failure> {
+pub(super) async fn judge(kind: ChannelKind, mut response: Response) -> Result<(), Failure> {
+    let reason_key = match kind {
+        ChannelKind::Telegram => Some("description"),
+        ChannelKind::Twilio => Some("message"),
+        _ => None,
+    };
     let status = response.status();
     if status.is_success() {
         return Ok(());
@@ -216,16 +221,13 @@ pub(super) async fn judge(mut response: Response) -> Result<(), Failure> {
             "it answered {status}, and a redirect is not followed"
         )));
     }
-    let path = response.url().path().to_owned();
-    let start = response.chunk().await.ok().flatten().unwrap_or_default();
-    let said = String::from_utf8_lossy(&start);
-    // An error page often repeats the path that was asked for.
-    let is_safe = !said.trim().is_empty()
-        && !path.split('/').any(|part| part.len() >= 8 && said.contains(part));
-    let cause = format!(
-        "it answered {status}{}",
-        if is_safe { format!(": {}", excerpt(said.trim())) } else { String::new() }
-    );
+    let mut cause = format!("it answered {status}");
+    // Any other answer may repeat the request, with its secrets.
+    if let Some(key) = reason_key {
+        let start = response.chunk().await.ok().flatten().unwrap_or_default();
+        let said = serde_json::from_slice::<Json>(&start).unwrap_or_default();
+        cause.extend(said[key].as_str().map(|reason| format!(": {}", excerpt(reason))));
+    }
     // These are about the message. Any other may pass, or be put right in the channel's settings.
     Err(Failure { cause, is_final: matches!(status.as_u16(), 400 | 410 | 413 | 415 | 422) })
 }

@@ -7,7 +7,7 @@ use aws_lc_rs::{
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use muster_model::{
     Problem, ProblemKind, UserId, limits,
-    notification::PushSubscription,
+    notification::{ChannelKind, PushSubscription},
     time::{HOUR_MS, SECOND_MS},
 };
 use muster_store::outbox::push;
@@ -127,6 +127,6 @@ impl Platform {
             push::delete(&self.db, subscription).await.map_err(Failure::for_now)?;
             return Err(Failure::for_good("the browser has ended its subscription"));
         }
-        http::judge(response).await
+        http::judge(ChannelKind::Push, response).await
     }
 }

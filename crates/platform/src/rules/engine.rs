@@ -18,13 +18,13 @@ use muster_model::{
     rule::{Rule, RuleId},
 };
 use muster_store::{journal::Block, rules};
-use serde::{Deserialize, Serialize};
 
 use super::{
     binding::{Active, Binding},
     effects::Effect,
     loops::Causes,
-    track::{Pass, Track, Turn},
+    state::State,
+    track::{Pass, Turn},
 };
 use crate::{Platform, Result};
 
@@ -60,43 +60,6 @@ pub struct Watched {
     groups: Option<Vec<GroupId>>,
 }
 
-/// Stored as JSON.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct State {
-    position: u64,
-    pub live: Track,
-    /// How far the device's clock is behind the server's.
-    pub behind_ms: i64,
-    past: Option<Box<Past>>,
-}
-
-/// A run of late records.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-struct Past {
-    track: Track,
-    /// The time of the first current record since, past which the run cannot go on.
-    live_ms: Option<i64>,
-}
-
-impl State {
-    fn past_at(&mut self, time_ms: i64) -> &mut Track {
-        let goes_on = |past: &Past| {
-            time_ms >= past.track.latest_ms && past.live_ms.is_none_or(|live_ms| time_ms <= live_ms)
-        };
-        let past = self.past.take().filter(|past| goes_on(past)).unwrap_or_else(|| {
-            // What was already raised when the link went down is not raised again.
-            let mut progress = self.live.progress.clone();
-            progress.retain(|_, progress| {
-                progress.fired_ms.is_some_and(|fired_ms| fired_ms <= time_ms)
-            });
-            Box::new(Past { track: Track { progress, ..Track::default() }, live_ms: None })
-        });
-        &mut self.past.insert(past).track
-    }
-}
-
 impl<'a> Engine<'a> {
     pub async fn load(platform: &'a Platform) -> Result<Self> {
         let position = rules::cursor(&platform.db).await?;
@@ -116,6 +79,7 @@ impl<'a> Engine<'a> {
             reads_records: false,
         };
         engine.read_rules(&rules::all_ids(&platform.db).await?).await?;
+        engine.wait_for_returns();
         Ok(engine)
     }
 
@@ -136,7 +100,13 @@ impl<'a> Engine<'a> {
         }
         self.reads_records = self.rules.values().any(|active| active.reads_records);
         self.bindings.clear();
-        self.devices.values_mut().for_each(|watched| watched.binding = None);
+        for watched in self.devices.values_mut() {
+            watched.binding = None;
+            // No record will now be looked at, so what is held would grow stale.
+            if !self.reads_records {
+                watched.is_unsaved |= watched.state.live.facts.keep_only(&Binding::default());
+            }
+        }
         Ok(())
     }
 
@@ -166,7 +136,8 @@ impl<'a> Engine<'a> {
         let ids = rules.iter().map(|active| active.rule.id).collect();
         let binding =
             self.bindings.entry(ids).or_insert_with(|| Arc::new(Binding::of(rules))).clone();
-        let Watched { state, binding: place, .. } = self.devices.entry(device).or_default();
+        let Watched { state, binding: place, is_unsaved, .. } =
+            self.devices.entry(device).or_default();
         *place = Some(binding.clone());
 
         let is_bound = |id: RuleId, revision| {
@@ -183,7 +154,7 @@ impl<'a> Engine<'a> {
         if let Some(past) = &mut state.past {
             past.track.progress.retain(|id, progress| is_bound(*id, progress.revision));
         }
-        state.live.facts.keep_only(&binding);
+        *is_unsaved |= state.live.facts.keep_only(&binding);
 
         // One of several conditions may be about a property that was reported before the rule was made.
         let needs_context = |active: &&Arc<Active>| {
@@ -195,6 +166,7 @@ impl<'a> Engine<'a> {
         if wanted.iter().any(|name| state.live.facts.latest(name).is_none()) {
             for (name, held) in self.platform.shadows.get(device).reported {
                 if wanted.contains(name.as_str())
+                    && !held.late
                     && held.time_ms < known_ms
                     && state.live.facts.latest(&name).is_none()
                 {
@@ -225,56 +197,56 @@ impl<'a> Engine<'a> {
     }
 
     pub async fn apply(&mut self, block: &Block) -> Result<()> {
-        let (mut turns, mut late) = (Vec::new(), BTreeSet::new());
-        for (position, entry) in block.positioned() {
-            self.reached_ms = self.reached_ms.max(entry.received_ms);
-            let (time_ms, freshness) = match &entry.change {
-                Change::Reported { record, freshness } if self.reads_records => {
-                    (record.time_ms, *freshness)
+        let is_late = |entry: &Entry| dated(entry).is_some_and(|(_, is_late)| is_late);
+        let (mut after, mut late) = (block.after, BTreeSet::new());
+        for run in block.entries.chunk_by(|a, b| a.device == b.device && is_late(a) && is_late(b)) {
+            let first = &run[0];
+            self.reached_ms = self.reached_ms.max(first.received_ms);
+            if first.change == Change::DeviceRemoved {
+                self.forget(first.device);
+            } else if let Some((time_ms, is_late)) = dated(first).filter(|_| self.reads_records) {
+                let binding = self.bind(first.device, time_ms).await?;
+                if binding.rules.iter().any(|active| active.reads_records) {
+                    self.take(&binding, run, after);
+                    late.extend(is_late.then_some(first.device));
                 }
-                Change::Happened { time_ms, freshness, .. } if self.reads_records => {
-                    (*time_ms, *freshness)
-                }
-                Change::DeviceRemoved => {
-                    self.forget(entry.device).await?;
-                    continue;
-                }
-                _ => continue,
-            };
-            let binding = self.bind(entry.device, time_ms).await?;
-            let Some(watched) = self.devices.get_mut(&entry.device) else { continue };
-            if position <= watched.state.position
-                || !binding.rules.iter().any(|active| active.reads_records)
-            {
-                continue;
             }
-            (watched.state.position, watched.is_unsaved) = (position, true);
-            let (state, pass) =
-                (&mut watched.state, &mut Pass { binding: &binding, position, turns: &mut turns });
-            if freshness == Freshness::Current {
-                if time_ms >= state.live.latest_ms {
-                    state.behind_ms = entry.received_ms - time_ms;
-                }
-                state.past.iter_mut().for_each(|past| _ = past.live_ms.get_or_insert(time_ms));
-                follow(&mut state.live, pass, entry);
-                for turn in turns.drain(..) {
-                    let chain = self.causes.of(entry, &turn.rule);
-                    let turn = Turn { at_ms: turn.at_ms + state.behind_ms, ..turn };
-                    self.effects.push((entry.device, Effect::Live(turn, chain)));
-                }
-                self.causes.settle(entry);
-            } else {
-                follow(state.past_at(time_ms), pass, entry);
-                let of_records = turns.drain(..).filter(|turn| turn.rule.reads_records);
-                self.effects.extend(of_records.map(|turn| (entry.device, Effect::Past(turn))));
-                late.insert(entry.device);
-            }
+            after += run.len() as u64;
             self.commit_if_full().await?;
         }
         late.into_iter().for_each(|device| self.lengthen_historical(device));
         self.commit().await?;
         self.position = block.last_position();
         Ok(())
+    }
+
+    /// One current entry, or one device's late ones, which follow the position `after`.
+    fn take(&mut self, binding: &Binding, run: &[Entry], after: u64) {
+        let (first, position, mut turns) = (&run[0], after + run.len() as u64, Vec::new());
+        let Some(watched) =
+            self.devices.get_mut(&first.device).filter(|watched| position > watched.state.position)
+        else {
+            return;
+        };
+        (watched.state.position, watched.is_unsaved) = (position, true);
+        let (state, pass) =
+            (&mut watched.state, &mut Pass { binding, position, turns: &mut turns });
+        if let Some((time_ms, false)) = dated(first) {
+            state.take_current(pass, first, time_ms);
+            for turn in turns {
+                let chain = self.causes.of(first.device, Some(first), &turn);
+                let turn = Turn { at_ms: turn.at_ms + state.behind_ms, ..turn };
+                self.effects.push((first.device, Effect::Live(turn, chain)));
+            }
+            return self.causes.settle(first, binding, &state.live);
+        }
+        // A batch may have its newest first.
+        let mut by_time =
+            Vec::from_iter(run.iter().filter_map(|entry| Some((dated(entry)?.0, entry))));
+        by_time.sort_by_key(|(time_ms, _)| *time_ms);
+        by_time.into_iter().for_each(|(time_ms, entry)| state.take_late(pass, entry, time_ms));
+        let of_records = turns.into_iter().filter(|turn| turn.rule.reads_records);
+        self.effects.extend(of_records.map(|turn| (first.device, Effect::Past(turn))));
     }
 
     /// A historical alert has always ended: for now, with the last record so far.
@@ -294,7 +266,7 @@ impl<'a> Engine<'a> {
     }
 
     /// An alert may have opened while the device was being deleted.
-    async fn forget(&mut self, device: DeviceId) -> Result<()> {
+    fn forget(&mut self, device: DeviceId) {
         let progress = self
             .devices
             .remove(&device)
@@ -302,7 +274,6 @@ impl<'a> Engine<'a> {
             .unwrap_or_default();
         let rules = progress.keys().filter_map(|id| self.rules.get(id).cloned());
         self.effects.extend(rules.map(|active| (device, Effect::Abandoned(active))));
-        self.commit_if_full().await
     }
 
     pub async fn commit_if_full(&mut self) -> Result<()> {
@@ -331,10 +302,15 @@ impl<'a> Engine<'a> {
     }
 }
 
-fn follow(track: &mut Track, pass: &mut Pass<'_>, entry: &Entry) {
+/// Of an entry that is a record or its events: the record's time, and whether it is late.
+fn dated(entry: &Entry) -> Option<(i64, bool)> {
     match &entry.change {
-        Change::Reported { record, .. } => track.record(pass, record),
-        Change::Happened { time_ms, events, .. } => track.events(pass, *time_ms, events),
-        _ => {}
+        Change::Reported { record, freshness } => {
+            Some((record.time_ms, *freshness != Freshness::Current))
+        }
+        Change::Happened { time_ms, freshness, .. } => {
+            Some((*time_ms, *freshness != Freshness::Current))
+        }
+        _ => None,
     }
 }

@@ -67,10 +67,13 @@ impl Facts {
         new
     }
 
-    pub fn keep_only(&mut self, binding: &Binding) {
+    /// True if anything went.
+    pub fn keep_only(&mut self, binding: &Binding) -> bool {
+        let before = self.readings.len() + self.windows.len();
         self.readings.retain(|(name, ..)| binding.properties.contains(name));
         self.windows
             .retain(|window| binding.windows.contains(&(window.property.clone(), window.seconds)));
+        self.readings.len() + self.windows.len() < before
     }
 
     pub fn latest(&self, property: &str) -> Option<&Value> {

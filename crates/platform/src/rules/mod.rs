@@ -6,6 +6,7 @@ mod effects;
 mod engine;
 mod facts;
 mod loops;
+mod state;
 mod timers;
 mod track;
 mod trial;

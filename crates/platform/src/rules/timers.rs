@@ -13,6 +13,7 @@ use super::{
     effects::Effect,
     engine::{EFFECTS_AT_ONCE, Engine, SERVER},
     facts::Facts,
+    state::State,
     track::{Pass, Turn},
 };
 use crate::Result;
@@ -58,9 +59,10 @@ impl Engine<'_> {
         track.observe(pass, now_ms - behind_ms, |facts, _| change(facts));
         watched.is_unsaved |= track.progress != before;
         for turn in turns {
+            let chain = self.causes.of(device, None, &turn);
             self.effects.push((
                 device,
-                Effect::Live(Turn { at_ms: turn.at_ms + behind_ms, ..turn }, Vec::new()),
+                Effect::Live(Turn { at_ms: turn.at_ms + behind_ms, ..turn }, chain),
             ));
         }
         self.commit_if_full().await
@@ -69,6 +71,7 @@ impl Engine<'_> {
     pub async fn tick(&mut self) -> Result<()> {
         let now_ms = self.now_ms();
         self.causes.forget_old(now_ms);
+        self.wait_for_returns();
         self.look_at_presence(now_ms).await?;
         let timed = self.devices.iter().filter(|(_, watched)| watched.state.live.is_timed());
         for device in Vec::from_iter(timed.map(|(id, _)| *id)) {
@@ -76,6 +79,28 @@ impl Engine<'_> {
         }
         self.commit().await?;
         self.serve_schedules(now_ms).await
+    }
+
+    /// While Muster was not listening, a device that was away could not come back.
+    pub fn wait_for_returns(&mut self) {
+        let until_ms = self.platform.presence.listening_since_ms() + RETURN_MS;
+        if self.platform.clock.now_ms() >= until_ms {
+            return;
+        }
+        let is_of_presence = |part: &Condition| part.offline || part.silent_seconds.is_some();
+        for State { live, behind_ms, .. } in
+            self.devices.values_mut().map(|watched| &mut watched.state)
+        {
+            if live.facts.heard_ms < until_ms - RETURN_MS {
+                let held = Vec::from_iter(live.progress.keys().filter_map(|id| self.rules.get(id)));
+                for active in held
+                    .into_iter()
+                    .filter(|active| active.rule.conditions.iter().any(is_of_presence))
+                {
+                    live.prolong(active, until_ms - *behind_ms);
+                }
+            }
+        }
     }
 
     async fn look_at_presence(&mut self, now_ms: i64) -> Result<()> {
@@ -104,7 +129,8 @@ impl Engine<'_> {
         };
         let is_gone =
             |row: &PresenceRow| !row.online && shortest_silences.contains_key(&row.tenant_id);
-        let (listening_ms, rows) = platform
+        let listening_ms = platform.presence.listening_since_ms();
+        let rows = platform
             .presence
             .matching(|row| is_gone(row) || is_quiet(row) || away.contains(&row.device_id));
         for row in rows {

@@ -32,7 +32,7 @@ pub struct Progress {
     pub revision: i64,
     held_ms: Option<i64>,
     pub fired_ms: Option<i64>,
-    /// For each condition with a threshold that holds, its place and the number that crossed it.
+    /// For each condition that holds, its place, and the number that crossed its threshold if it has one.
     crossings: Vec<(usize, f64)>,
 }
 
@@ -106,6 +106,36 @@ impl Track {
         self.advance(pass, now_ms);
     }
 
+    /// A late record starts and fires nothing here. But if it is the newest news, it ends the holds that it breaks.
+    pub fn doubt(&mut self, binding: &Binding, late: &Record) {
+        if late.time_ms <= self.latest_ms || !self.is_holding() {
+            return;
+        }
+        let mut informed = Self { facts: self.facts.clone(), ..Self::default() };
+        informed.facts.take(binding, late);
+        for active in &binding.rules {
+            let is_holding = self
+                .progress
+                .get(&active.rule.id)
+                .is_some_and(|progress| progress.fired_ms.is_none());
+            if is_holding && !is_met(active, informed.truths(active, late.time_ms, &[], None).0) {
+                self.progress.remove(&active.rule.id);
+                self.facts.readings.retain(|(name, ..)| {
+                    late.value(name).is_none() || !active.properties().any(|own| own == name)
+                });
+            }
+        }
+    }
+
+    /// Keeps the rule's hold from running out before then.
+    pub fn prolong(&mut self, active: &Active, until_ms: i64) {
+        if let Some(held_ms) =
+            self.progress.get_mut(&active.rule.id).and_then(|progress| progress.held_ms.as_mut())
+        {
+            *held_ms = (until_ms - i64::from(active.rule.for_seconds) * SECOND_MS).max(*held_ms);
+        }
+    }
+
     /// Whether time alone could bring a turn.
     pub fn is_timed(&self) -> bool {
         self.is_holding() || !self.facts.windows.is_empty()
@@ -162,24 +192,28 @@ impl Track {
         let fired = before.filter(|progress| progress.fired_ms.is_some());
         let (mut truths, mut crossings) = (0, Vec::new());
         for (place, condition) in active.rule.conditions.iter().enumerate() {
-            let holds = if condition.above.or(condition.below).is_some() {
-                let earlier =
-                    fired.and_then(|fired| fired.crossings.iter().find(|(at, _)| *at == place));
-                let earlier = earlier.map(|(_, crossing)| *crossing);
-                let crossing = match self.facts.number(condition, now_ms) {
+            let earlier =
+                fired.and_then(|fired| fired.crossings.iter().find(|(at, _)| *at == place));
+            let earlier = earlier.map(|(_, crossing)| *crossing);
+            let is_unread = || {
+                condition.property.as_ref().is_some_and(|name| self.facts.latest(name).is_none())
+            };
+            // Not knowing is no reason to clear.
+            let crossing = if condition.above.or(condition.below).is_some() {
+                match self.facts.number(condition, now_ms) {
                     Some(number) if condition.is_crossed_by(number) => Some(number),
                     Some(number) => {
                         earlier.filter(|crossing| condition.is_kept_by(number, *crossing))
                     }
-                    // Not knowing is no reason to clear.
                     None => earlier,
-                };
-                crossings.extend(crossing.map(|crossing| (place, crossing)));
-                crossing.is_some()
+                }
+            } else if self.facts.bear_out(condition, events) {
+                Some(0.0)
             } else {
-                self.facts.bear_out(condition, events)
+                earlier.filter(|_| is_unread())
             };
-            truths |= Truths::from(holds) << place;
+            crossings.extend(crossing.map(|crossing| (place, crossing)));
+            truths |= Truths::from(crossing.is_some()) << place;
         }
         (truths, crossings)
     }

@@ -82,12 +82,18 @@ impl Hook {
         let ((status, told), calls) =
             (watch::channel(Some(200)), Arc::<Mutex<Vec<Call>>>::default());
         let noted = calls.clone();
-        let answer = move |uri, headers, body| {
+        let answer = move |uri: Uri, headers, body| {
+            // As many an error page does.
+            let echo = uri.to_string();
             noted.lock().unwrap().push(Call { uri, headers, body });
             let mut told = told.clone();
             async move {
                 let status = told.wait_for(Option::is_some).await.ok().and_then(|status| *status);
-                (StatusCode::from_u16(status.unwrap_or(503)).unwrap(), [("location", "/elsewhere")])
+                (
+                    StatusCode::from_u16(status.unwrap_or(503)).unwrap(),
+                    [("location", "/elsewhere")],
+                    echo,
+                )
             }
         };
         let router =

@@ -99,6 +99,11 @@ async fn each_channel_speaks_its_protocol_keeps_text_as_text_and_hides_its_secre
     assert_eq!(hook.calls()[6].header("authorization"), "Basic QUMxOmh1c2g=");
     twilio["url"] = at("/other").into();
     app.api.put("/channels/4", twilio).await.expect_problem(400, "give the secret");
+    hook.status.send_replace(Some(404));
+    for channel in 1..=6 {
+        let tried = app.api.post(&format!("/channels/{channel}/test"), json!({})).await.expect(200);
+        assert_mentions(&tried["items"][0]["error"], "404");
+    }
     let admin = Browser::signed_in(&app, Role::Admin).await;
     let mut shown = Vec::new();
     for (route, page) in [

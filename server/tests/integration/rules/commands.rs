@@ -158,3 +158,63 @@ async fn a_schedule_reaches_each_device_once_on_its_days() {
     assert_eq!(sent(&app).await, 251);
     assert_eq!(sent(&after(app, 22).await).await, 502);
 }
+
+#[tokio::test]
+async fn a_loop_is_followed_through_short_holds() {
+    let (app, _) = TestApp::with_device().await;
+    for (seen, wanted) in [("open", "closed"), ("closed", "open")] {
+        let commands = json!([{"desired": {"valve": wanted}}]);
+        app.api.add_rule(json!({"property": "valve", "equals": seen, "forSeconds": 30, "severity": null, "commands": commands})).await;
+    }
+    for state in ["open", "closed"].iter().cycle().take(21) {
+        assert_eq!(app.api.alerts("").await, [Json::Null; 0]);
+        app.api.send(D1, json!({"properties": {"valve": state}})).await;
+        app.skip(30);
+        app.api.send(D1, json!({"properties": {"temp": 1}})).await;
+    }
+    assert_eq!(
+        (app.api.of_alerts("loop").await, app.api.list(D1, "commands").await.len()),
+        (json!([true]), 20)
+    );
+}
+
+#[tokio::test]
+async fn a_late_reading_does_not_come_back_through_the_shadow() {
+    let (app, _) = TestApp::with_device().await;
+    app.api.send(D1, json!({"timestamp": app.now() - HOUR_MS, "properties": {"temp": 35}})).await;
+    let app = app.restart().await;
+    let conditions = json!([{"property": "temp", "above": 30}, {"property": "hum", "above": 40}]);
+    app.api.add_rule(json!({"conditions": conditions, "commands": [{"method": "beep"}]})).await;
+    app.api.send(D1, json!({"properties": {"hum": 50}})).await;
+    assert_eq!((app.api.alerts("").await, app.api.list(D1, "commands").await), (vec![], vec![]));
+}
+
+#[tokio::test]
+async fn a_newer_late_reading_breaks_a_hold_and_clears_nothing() {
+    let (app, _) = TestApp::with_device().await;
+    app.api.add_rule(json!({"property": "count", "above": 30, "forSeconds": 300})).await;
+    app.api.add_rule(json!({"name": "Now", "property": "count", "equals": 35})).await;
+    app.api.send(D1, json!({"properties": {"count": 35}})).await;
+    app.skip(100);
+    app.api
+        .send(D1, json!({"timestamp": app.now(), "replayed": true, "properties": {"count": 20}}))
+        .await;
+    for _ in 0..2 {
+        app.skip(300);
+        app.api.send(D1, json!({"properties": {"hum": 1}})).await;
+    }
+    assert_eq!(
+        (app.api.of_alerts("ruleName").await, app.api.of_alerts("state").await),
+        (json!(["Now"]), json!(["open"]))
+    );
+}
+
+#[tokio::test]
+async fn a_late_batch_may_have_its_newest_first() {
+    let (app, _) = TestApp::with_device().await;
+    app.api.add_rule(json!({"property": "temp", "above": 30, "forSeconds": 120})).await;
+    let start_ms = app.now() - HOUR_MS;
+    let record = |minute: i64| json!({"timestamp": start_ms + minute * MINUTE_MS, "properties": {"temp": 35}});
+    app.api.send(D1, json!({"records": Json::from_iter((0..6).rev().map(record))})).await;
+    assert_eq!(app.api.of_alerts("openedAt").await, json!([start_ms + 2 * MINUTE_MS]));
+}

@@ -313,3 +313,31 @@ async fn a_trial_shows_when_it_would_have_fired(on: On) {
     assert_eq!(firings(json!({"schedule": {"at": "03:00"}})).await.as_array().unwrap().len(), 1);
     assert_eq!((app.api.alerts("").await, app.api.list(D1, "commands").await), (vec![], vec![]));
 }
+
+#[tokio::test]
+async fn a_rule_that_is_turned_on_again_has_forgotten_its_readings() {
+    let (app, _) = TestApp::with_device().await;
+    let path =
+        format!("/rules/{}", app.api.add_rule(json!({"property": "temp", "above": 30})).await);
+    app.api.temp(35.0).await;
+    let mut rule = app.api.get(&path).await.expect(200);
+    for (enabled, properties) in [(false, json!({"temp": 20})), (true, json!({"hum": 1}))] {
+        rule["enabled"] = enabled.into();
+        app.api.put(&path, rule.clone()).await.expect(200);
+        app.api.send(D1, json!({"properties": properties})).await;
+        assert_eq!(app.api.of_alerts("state").await, json!(["cleared"]));
+    }
+}
+
+#[tokio::test]
+async fn a_value_too_deep_to_read_back_is_refused() {
+    let (app, _) = TestApp::with_product(json!({"learn": true})).await;
+    let deep = (0..125).fold(json!(1), |inner, _| json!([inner]));
+    app.api
+        .post(
+            "/rules",
+            json!({"name": "x", "productKey": "thermo", "property": "new", "equals": deep}),
+        )
+        .await
+        .expect_problem(400, "deep");
+}

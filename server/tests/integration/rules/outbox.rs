@@ -103,3 +103,17 @@ async fn an_inner_address_is_reached_only_while_it_is_allowed_and_no_redirect_is
     }
     assert_eq!(hook.calls().len(), 2);
 }
+
+#[tokio::test]
+async fn a_message_does_not_end_on_a_clearing_that_did_not_last() {
+    let (app, _, hook) = hooked(On::Embedded).await;
+    app.api.add_rule(json!({"property": "temp", "above": 30, "notify": [1]})).await;
+    app.api
+        .send(
+            D1,
+            json!({"records": ([31, 20, 32].map(|temp| json!({"properties": {"temp": temp}})))}),
+        )
+        .await;
+    let message = hook.until_calls(1).await[0].json();
+    assert_eq!((&message["subject"], hook.notices().len()), (&json!("Warning: Hot on d1"), 3));
+}

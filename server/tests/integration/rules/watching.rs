@@ -201,3 +201,20 @@ async fn each_tenant_starts_with_its_rules_and_deleted_ones_stay_deleted() {
     }
     assert_eq!(app.restart().await.api.list("", "rules").await, [Json::Null; 0]);
 }
+
+#[tokio::test]
+async fn an_outage_of_muster_does_not_run_out_an_offline_hold() {
+    let (app, login) = TestApp::with_device().await;
+    app.api.add_rule(json!({"conditions": [{"offline": true}], "forSeconds": 300})).await;
+    let away = app.add_device(json!({"name": "fan"})).await;
+    drop([app.connect(&login).await, app.connect(&away).await]);
+    until(false, async || app.api.is_online(D1).await || app.api.is_online(FAN).await).await;
+    app.until_timers_ran().await;
+    let clock = app.clock.clone();
+    let app = app.restart_after(async |_| clock.advance(600 * SECOND_MS)).await;
+    let _back = app.connect(&login).await;
+    app.until_timers_ran().await;
+    assert_eq!(app.api.of_alerts("deviceId").await, json!([]));
+    app.skip(60);
+    until(json!(["fan"]), async || app.api.of_alerts("deviceId").await).await;
+}

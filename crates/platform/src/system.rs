@@ -192,8 +192,10 @@ impl Platform {
 
     pub(crate) async fn watch_database(self: Arc<Self>) {
         while self.pause(LOOK_EVERY).await {
-            if let Some(counted) = self.stopping.run_until_cancelled(self.count_waiting()).await {
-                self.note_outcome("the database", counted, |found| &mut found.database_fault);
+            if let Some(counted) = self.stopping.run_until_cancelled(self.count_waiting()).await
+                && self.note_outcome("the database", counted, |found| &mut found.database_fault)
+            {
+                self.rules.note_outage(self.clock.now_ms());
             }
         }
     }

@@ -3,38 +3,21 @@ use std::{
     time::{Duration, Instant},
 };
 
-use muster_model::rule::Figure;
-
 use super::{CHECKPOINT_EVERY, POLL_EVERY};
-use crate::{
-    Platform, Result,
-    rules::{Engine, SERVER},
-};
+use crate::{Platform, Result, rules::Engine};
 
 const FIGURES_EVERY: Duration = Duration::from_secs(3);
 
 impl Platform {
     pub(crate) async fn project_rules(self: Arc<Self>) {
-        let mut failing_since_ms = None;
-        while self.log_failure("running rules", self.run_rules(&mut failing_since_ms).await) {
-            failing_since_ms.get_or_insert(self.clock.now_ms());
-            if !self.pause(POLL_EVERY).await {
-                return;
-            }
-        }
+        while self.log_failure("running rules", self.run_rules().await)
+            && self.pause(POLL_EVERY).await
+        {}
     }
 
-    async fn run_rules(&self, failing_since_ms: &mut Option<i64>) -> Result<()> {
+    async fn run_rules(&self) -> Result<()> {
         let mut announced = self.feed.blocks.subscribe();
         let mut engine = Engine::load(self).await?;
-        // No alert can be written while the database is down, so its outage is told afterwards.
-        if let Some(since_ms) = *failing_since_ms {
-            engine
-                .observe(SERVER, since_ms, |facts| {
-                    _ = facts.figures.insert(Figure::ServicesDown, 1.0)
-                })
-                .await?;
-        }
         let [mut last_tick, mut last_figures, mut last_checkpoint] = [Instant::now(); 3];
         let is_due = |last: &mut Instant, every: Duration| {
             (last.elapsed() >= every).then(|| *last = Instant::now()).is_some()
@@ -46,10 +29,9 @@ impl Platform {
                 engine.apply(&block).await?;
                 self.feed.rules.applied.send_replace(engine.position);
             }
-            if failing_since_ms.is_some() || is_due(&mut last_figures, FIGURES_EVERY) {
+            if is_due(&mut last_figures, FIGURES_EVERY) {
                 engine.look_at_figures().await?;
                 self.log_failure("running rules", Ok(()));
-                *failing_since_ms = None;
             }
             if is_due(&mut last_tick, POLL_EVERY) {
                 engine.tick().await?;

@@ -18,7 +18,7 @@ use std::{
 };
 
 pub use check::check_scope;
-pub use engine::{Engine, SERVER};
+pub use engine::Engine;
 use muster_model::{
     DeviceId, Json, Problem, excerpt, limits,
     people::Role,
@@ -38,6 +38,8 @@ pub struct News {
     rules: Mutex<BTreeSet<RuleId>>,
     devices: Mutex<BTreeSet<DeviceId>>,
     is_ending: AtomicBool,
+    /// When an outage of the database began that no rule has seen yet.
+    outage_ms: Mutex<Option<i64>>,
 }
 
 impl News {
@@ -49,6 +51,10 @@ impl News {
     /// Likewise.
     pub fn outdate(&self, rules: impl IntoIterator<Item = RuleId>) {
         self.rules.lock().extend(rules);
+    }
+
+    pub fn note_outage(&self, now_ms: i64) {
+        self.outage_ms.lock().get_or_insert(now_ms);
     }
 
     /// From now on, devices go offline because the server is stopping.

@@ -154,6 +154,14 @@ impl Engine<'_> {
     }
 
     pub async fn look_at_figures(&mut self) -> Result<()> {
+        // No alert can be written while the database is down, so its outage is told afterwards.
+        let outage_ms = *self.platform.rules.outage_ms.lock();
+        if let Some(since_ms) = outage_ms {
+            self.observe(SERVER, since_ms, |facts| {
+                _ = facts.figures.insert(Figure::ServicesDown, 1.0)
+            })
+            .await?;
+        }
         let (db, now_ms) = (&self.platform.db, self.now_ms());
         let watched = BTreeSet::from_iter(self.conditions().filter_map(|(_, part)| part.watch));
         let known = self.devices_where(|facts| !facts.figures.is_empty());
@@ -189,7 +197,9 @@ impl Engine<'_> {
         for (device, figures) in found {
             self.observe(device, now_ms, |facts| facts.figures = figures).await?;
         }
-        self.commit().await
+        self.commit().await?;
+        self.platform.rules.outage_ms.lock().take_if(|_| outage_ms.is_some());
+        Ok(())
     }
 
     async fn serve_schedules(&mut self, now_ms: i64) -> Result<()> {

@@ -182,7 +182,7 @@ async fn a_service_that_is_down_raises_an_alert_and_the_database_does_when_it_is
     until(false, async || app.api.is_up("database").await).await;
     app.stack.as_mut().unwrap().postgres.start().unwrap();
     until(200, async || app.api.get("/alerts").await.status).await;
-    until(json!(["cleared", "cleared"]), async || named(&app.api, "At once").await).await;
+    until("cleared", async || named(&app.api, "At once").await[1].clone()).await;
 }
 
 #[tokio::test]

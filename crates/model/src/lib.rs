@@ -27,6 +27,7 @@ pub mod rollup;
 pub mod rule;
 pub mod shadow;
 pub mod signature;
+pub mod simulation;
 pub mod spreadsheet;
 pub mod stream;
 pub mod system;

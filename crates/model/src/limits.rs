@@ -91,6 +91,24 @@ pub const WAITING_PER_CHANNEL: usize = 10_000;
 pub const DELIVERY_MS: i64 = 3 * DAY_MS;
 pub const BROWSERS_PER_USER: usize = 20;
 
+pub const TWINS: usize = 200_000;
+pub const SIMULATED_HOURS: u32 = 366 * 24;
+pub const DEFAULT_OUTSIDE_CALLS: usize = 5_000;
+pub const OUTSIDE_CALLS: usize = 10_000;
+pub const SERVICES_PER_INTENT: usize = 16;
+pub const OUTSIDE_ANSWER_BYTES: usize = 64 * 1024;
+pub const WAITING_INTENTS: usize = 10_000_000;
+pub const FOLLOWED_TWINS: usize = 20;
+/// Of one twin's events, the newest.
+pub const STORY_BYTES: usize = 256 * 1024;
+/// A larger fleet connects through gateways.
+pub const SIMULATED_CONNECTIONS: usize = 5_000;
+pub const TWINS_PER_GATEWAY: usize = 100;
+/// In one tenant.
+pub const SIMULATIONS_AT_ONCE: usize = 4;
+/// In one tenant.
+pub const SIMULATIONS: usize = 1_000;
+
 pub const LIST_PAGE: usize = 1_000;
 pub const HISTORY_PAGE: usize = 100_000;
 

@@ -1,0 +1,10 @@
+//! The engine and its processes, with no server around them.
+
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod clock;
+mod fleet;
+mod intents;
+mod outputs;
+mod states;
+mod support;

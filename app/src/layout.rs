@@ -53,6 +53,7 @@ pub fn Console() -> impl IntoView {
                     <div id="more" popover="auto" node_ref=more on:click=close>
                         {link("/explore", Symbol::Curve, "Explore")}
                         {link("/products", Symbol::Box, "Products")}
+                        {(!viewer.is_limited).then(|| link("/simulations", Symbol::Flask, "Simulations"))}
                         {has_role(Role::Admin).then(|| link("/gateways", Symbol::Relay, "Gateways"))}
                         {has_role(Role::Admin).then(|| link("/access", Symbol::Key, "Access"))}
                         {viewer.is_server_admin.then(|| link("/system", Symbol::Stack, "System"))}

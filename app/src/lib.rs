@@ -17,7 +17,7 @@ mod viewer;
 use leptos::prelude::*;
 use leptos_meta::Title;
 use leptos_router::{
-    components::{ParentRoute, Route, Router, Routes},
+    components::{Outlet, ParentRoute, Route, Router, Routes},
     path,
 };
 
@@ -49,8 +49,12 @@ pub fn App() -> impl IntoView {
                     <Route path=path!("/devices/import") view=devices::ImportPage />
                     <Route path=path!("/devices/inbox") view=devices::InboxPage />
                     <Route path=path!("/devices/:product/:name") view=device::DevicePage />
-                    <Route path=path!("/alerts/rules/:id") view=|| live::fixed(|| served::ServedPage().into_any()) />
-                    <Route path=path!("/alerts/*rest") view=served::ServedPage />
+                    <ParentRoute path=path!("") view=Outlet>
+                        <Route path=path!("/alerts/rules/:id") view=served::FixedPage />
+                        <Route path=path!("/alerts/*rest") view=served::ServedPage />
+                        <Route path=path!("/simulations/:id/story") view=served::FixedPage />
+                        <Route path=path!("/simulations/*rest") view=served::ServedPage />
+                    </ParentRoute>
                     <Route path=path!("/groups") view=groups::GroupsPage />
                     <Route path=path!("/bulk") view=bulk::BulkJobsPage />
                     <Route path=path!("/bulk/new") view=bulk::NewBulkPage />

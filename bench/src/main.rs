@@ -7,6 +7,7 @@ mod load;
 mod muster;
 mod process;
 mod rules;
+mod simulator;
 mod stack;
 
 use std::{path::PathBuf, time::Instant};
@@ -25,7 +26,7 @@ pub struct Plan {
     /// Where data goes. It must be on a disk, since an fsync to memory is free
     #[arg(long, default_value = "/var/tmp")]
     folder: PathBuf,
-    /// Muster by itself. With none of these five, all are run
+    /// Muster by itself. With none of these six, all are run
     #[arg(long)]
     embedded: bool,
     /// Muster on the production stack
@@ -37,6 +38,9 @@ pub struct Plan {
     /// Muster with 1,000 rules, beside Muster with none
     #[arg(long)]
     rules: bool,
+    /// 50,000 twins for a day, beside only writing their events
+    #[arg(long)]
+    simulator: bool,
     /// Lists, charts and exports, each small beside large, and the wasm's size
     #[arg(long)]
     console: bool,
@@ -87,7 +91,12 @@ impl Plan {
 fn main() -> Result<()> {
     let plan = Plan::parse();
     rlimit::increase_nofile_limit(u64::MAX)?;
-    let all = !(plan.embedded || plan.stack || plan.gateway || plan.rules || plan.console);
+    let all = !(plan.embedded
+        || plan.stack
+        || plan.gateway
+        || plan.rules
+        || plan.simulator
+        || plan.console);
     if all || plan.embedded || plan.stack || plan.rules {
         println!(
             "{} connections, {} QoS 1 reports each, one in flight on each",
@@ -105,6 +114,9 @@ fn main() -> Result<()> {
     }
     if all || plan.rules {
         rules::compare(&plan)?;
+    }
+    if all || plan.simulator {
+        simulator::compare(&plan)?;
     }
     if all || plan.console {
         console::compare(&plan)?;

@@ -13,6 +13,7 @@ const CONSOLE_PAGES = ["/devices?product=thermostat", "/groups", "/bulk", "/bulk
 const DASHBOARD_PAGES = ["", "/1", "/2", "/1?mode=edit", "/1?mode=widget&place=0", "/1?mode=share", "/1?mode=wall"].map((path) => `/dashboards${path}`);
 const RULE_PAGES = ["", "/10?name=Warm&product=thermostat&if.0.what=property:temperature&if.0.limit=22&hours=on&do.0.what=call&try=on", "/10", "/12"].map((path) => `/rules${path}`);
 const ALERT_PAGES = ["", "?state=all", "/1", "/silences", "/channels?type=twilio", "/deliveries", ...RULE_PAGES].map((path) => `/alerts${path}`);
+const SIMULATION_PAGES = ["", "/new", "/new?type=household", "/homes", "/homes/story?twin=twin-00042"].map((path) => `/simulations${path}`);
 const GATEWAY_PAGES = ["", "/site/gateway-01/report", "/snapshots", "/snapshots/1", "/plan"].map((path) => `/gateways${path}`);
 
 async function expectAccessibleAndFitting(page: Page, path: string): Promise<void> {
@@ -61,12 +62,13 @@ for (const [name, viewport] of [["a desktop", { width: 1280, height: 800 }], ["a
     await server.post("/channels", { name: "Phones", type: "push" });
     await server.post("/channels/1/test", {});
     await server.post("/silences", { reason: "Repotting", group: 1, until: Date.now() + 3_600_000 });
+    await server.post("/simulations/start", { process_id: "homes", process_type: "household", hours: 24 });
     const link = await server.post<{ token: string }>("/dashboards/1/links", {});
     const invitation = await server.post<{ token: string }>("/invitations", { role: "viewer", note: "Night shift" });
     const linked = [`/shared/${link.token}`, `/join?token=${invitation.token}`];
     await page.setViewportSize(viewport);
     await enter(page);
-    for (const path of [...PAGES, ...CONSOLE_PAGES, ...DASHBOARD_PAGES, ...ALERT_PAGES, ...GATEWAY_PAGES, ...PRODUCT_PAGES, ...ACCESS_PAGES, ...MORE_PAGES, ...linked]) {
+    for (const path of [...PAGES, ...CONSOLE_PAGES, ...DASHBOARD_PAGES, ...ALERT_PAGES, ...SIMULATION_PAGES, ...GATEWAY_PAGES, ...PRODUCT_PAGES, ...ACCESS_PAGES, ...MORE_PAGES, ...linked]) {
       await expectAccessibleAndFitting(page, path);
     }
   });

@@ -12,7 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use crate::{Options, Server, config::LogFormat, doctor, reconcile};
+use crate::{Options, Server, config::LogFormat, doctor, reconcile, simulate};
 
 /// A self-hosted IoT platform that accounts for every record
 #[derive(Parser)]
@@ -33,6 +33,8 @@ enum Command {
     Doctor(Box<Options>),
     /// Account for every record that a gateway accepted. Exits with 3 on unexplained loss
     Reconcile(Box<reconcile::Request>),
+    /// Run digital twins in virtual time, into files or as load for a server
+    Simulate(Box<simulate::Request>),
     /// Manage API keys
     #[command(subcommand)]
     Key(KeyCommand),
@@ -108,6 +110,7 @@ pub async fn run_command_line() -> Result<()> {
             .await
         }
         Command::Reconcile(request) => reconcile::print(*request, &mut io::stdout()).await,
+        Command::Simulate(request) => simulate::run(*request, &mut io::stdout()).await,
         Command::Key(KeyCommand::Create { place, name, role }) => {
             let create = async |people: &People| {
                 Ok(people.create_key(&actor, NewApiKey { name, role, groups: None }).await?.key)

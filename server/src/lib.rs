@@ -2,12 +2,14 @@
 
 mod api;
 mod cli;
+mod client;
 mod config;
 mod demo;
 pub mod doctor;
 mod http;
 mod reconcile;
 mod server;
+mod simulate;
 
 pub use cli::run_command_line;
 pub use config::{BrokerAccounts, Options};

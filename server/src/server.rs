@@ -16,6 +16,7 @@ use axum_server::{
 use muster_app::server::{Logins, Site};
 use muster_broker::{Listeners, Transport, bridge::Accounts};
 use muster_platform::{Clock, DataFolder, Platform};
+use muster_simulator::sinks::Endpoint;
 use tempfile::TempDir;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -43,6 +44,8 @@ pub struct Server {
 
 impl Server {
     pub async fn start(options: &Options, clock: Clock) -> Result<Self> {
+        // Two providers are linked, and rustls will not choose. It fails only if one has been chosen.
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         let (certificate, public_origin) = (options.certificate()?, options.public_origin()?);
         let (http_address, mut mqtt_addresses) =
             (options.http_address()?, options.mqtt_addresses()?);
@@ -81,6 +84,18 @@ impl Server {
         let url =
             public_origin.clone().unwrap_or_else(|| format!("{scheme}://{}", reachable(http)));
         services.outlets.origin.clone_from(&url);
+        services.simulating.broker = Some(match &broker {
+            Some(broker) => {
+                let endpoint =
+                    Endpoint::plain(broker.url.host_str().unwrap_or_default(), broker.port());
+                if broker.is_secure() {
+                    endpoint.secured(broker.authority.clone())
+                } else {
+                    endpoint
+                }
+            }
+            None => endpoint_at(reachable(mqtt[0].1)),
+        });
         let platform =
             Platform::open_on(services, folder, options.platform_settings(), clock).await?;
         if let Err(mixed) = demo::keep_apart(&platform, path, is_demo).await {
@@ -161,6 +176,12 @@ impl Server {
 /// An address that a client on this machine can connect to.
 fn reachable(bound: SocketAddr) -> SocketAddr {
     if bound.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, bound.port()).into() } else { bound }
+}
+
+pub(crate) fn endpoint_at(address: SocketAddr) -> Endpoint {
+    let host =
+        if address.is_ipv6() { format!("[{}]", address.ip()) } else { address.ip().to_string() };
+    Endpoint::plain(&host, address.port())
 }
 
 fn greeting(

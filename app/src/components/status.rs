@@ -21,11 +21,13 @@ pub fn badge(kind: &str, text: &'static str) -> AnyView {
 
 #[component]
 pub fn PresenceBadge(device: Device) -> impl IntoView {
-    match device {
+    let simulated = device.simulated.then(|| view! { " " <span class="tag">"Simulated"</span> });
+    let presence = match device {
         Device { disabled: true, .. } => badge("bad", "Disabled"),
         Device { online: true, .. } => badge("good", "Online"),
         _ => badge("idle", "Offline"),
-    }
+    };
+    (presence, simulated)
 }
 
 #[component]

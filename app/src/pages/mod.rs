@@ -14,4 +14,6 @@ pub mod products;
 #[cfg(feature = "ssr")]
 pub mod rules;
 pub mod sign_in;
+#[cfg(feature = "ssr")]
+pub mod simulations;
 pub mod system;

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use crate::{
     clock,
     error::AppError,
-    pages::{alerts, rules, sign_in},
+    pages::{alerts, rules, sign_in, simulations},
     server::{Visit, given, read_query, signed_in},
 };
 
@@ -64,6 +64,10 @@ async fn choose(
         ["alerts", "channels"] => alerts::channels::page(asked).await,
         ["alerts", "deliveries"] => alerts::deliveries::page(asked).await,
         ["alerts", alert] => alerts::one::page(asked, id(alert)?).await,
+        ["simulations"] => simulations::list(asked).await,
+        ["simulations", "new"] => simulations::new::page(asked).await,
+        ["simulations", run] => simulations::one::page(asked, run).await,
+        ["simulations", run, "story"] => simulations::story::page(asked, run).await,
         ["parts", "active-alerts"] => Ok((String::new(), alerts::inbox::active(asked).await?)),
         ["parts", "push"] => Ok((String::new(), sign_in::push::part(asked).await?)),
         _ => Err(missing()),

@@ -52,6 +52,12 @@ pub fn ServedPage() -> impl IntoView {
     served(Memo::new(move |_| (location.pathname.get(), location.search.get())))
 }
 
+/// The same, not fetched again when the server signals.
+#[component]
+pub fn FixedPage() -> impl IntoView {
+    crate::live::fixed(|| ServedPage().into_any())
+}
+
 /// `place` is a path that `asked.rs` knows, and a query.
 pub fn served(place: Memo<(String, String)>) -> AnyView {
     let clock = expect_context::<PageClock>();

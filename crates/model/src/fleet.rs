@@ -23,6 +23,9 @@ pub struct Device {
     pub via: Option<DeviceAddress>,
     pub overrides: Overrides,
     pub disabled: bool,
+    /// A simulation made it. Absent for a real device.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub simulated: bool,
     pub online: bool,
     pub last_seen: Option<i64>,
     pub created_at: i64,

@@ -22,6 +22,20 @@ pub struct System {
     pub broker_dropped: Option<u64>,
     /// Present when Muster tells the broker about its devices.
     pub accounts: Option<AccountProgress>,
+    /// What the Kafka output will never send, newest first.
+    #[serde(default)]
+    pub output_gaps: Vec<OutputGap>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct OutputGap {
+    /// With `last_position`, the journal's entries that were passed over.
+    pub first_position: u64,
+    pub last_position: u64,
+    /// When the output went on from there.
+    pub detached_at: i64,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -45,6 +59,8 @@ pub enum Part {
     Database,
     Shadows,
     History,
+    /// Present with `--kafka-output`.
+    Output,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -61,7 +77,7 @@ pub struct Journal {
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Projection {
-    /// `shadow`, `history`, `rules` or `redis`.
+    /// `shadow`, `history`, `rules`, `redis` or `kafka`.
     pub name: String,
     /// Journal entries that it does not show yet.
     pub lag: u64,
@@ -108,6 +124,7 @@ impl Part {
             Self::Database => "database",
             Self::Shadows => "shadows",
             Self::History => "history",
+            Self::Output => "output",
         }
     }
 }

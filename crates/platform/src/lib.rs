@@ -25,6 +25,7 @@ mod registry;
 mod rules;
 mod secrets;
 mod services;
+mod simulations;
 mod system;
 mod table;
 mod tenants;
@@ -45,6 +46,7 @@ pub use notifications::{Guard, Mailer, Outlets};
 pub use people::{People, SignIn, SqlSessions};
 pub use reconciliation::{Verifying, report_as_csv};
 pub use services::{Services, shown};
+pub use simulations::Simulating;
 use tokio::sync::Semaphore;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -66,6 +68,7 @@ pub struct Platform {
     registry: registry::Registry,
     directory: fleet::Directory,
     jobs: fleet::Jobs,
+    runs: simulations::Runs,
     allowances: tenants::Allowances,
     marks: history::Marks,
     arrivals: ingest::Arrivals,

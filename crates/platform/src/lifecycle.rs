@@ -9,13 +9,13 @@ use muster_broker::{
 use muster_store::{
     DataFolder,
     history::{History, influx},
-    journal, rules,
+    journal, output, rules,
     shadows::{Shadows, mirror::Mirror},
 };
 
 use crate::{
     Clock, People, Platform, Result, Services, Settings, commit::Queue, connections::Connections,
-    external::Bridged, projections::Feed, registry::Registry,
+    external::Bridged, projections::Feed, registry::Registry, simulations::Runs,
 };
 
 /// What InfluxDB has not taken by then stays in the journal.
@@ -46,6 +46,10 @@ impl Platform {
             Some(settings) => Broker::External(Bridge::new(settings, db.installation().await?)),
             None => Broker::Embedded(Default::default()),
         };
+        let output_position = match services.kafka_output {
+            Some(_) => Some(output::cursor(&db).await?),
+            None => None,
+        };
         let (queue, jobs) = Queue::new();
         let platform = Arc::new(Self {
             people: People::new(db.clone(), clock.clone()).reached_by(services.outlets.clone()),
@@ -53,6 +57,7 @@ impl Platform {
             feed: Feed::new(
                 journal::head(&db).await?,
                 [shadow_position, history_position, rules::cursor(&db).await?],
+                output_position,
             ),
             clock,
             settings,
@@ -62,6 +67,7 @@ impl Platform {
             history,
             directory: Default::default(),
             jobs: Default::default(),
+            runs: Runs::new(&services.simulating),
             allowances: Default::default(),
             marks: Default::default(),
             arrivals: Default::default(),
@@ -85,6 +91,8 @@ impl Platform {
         platform.load_quotas().await?;
         platform.load_presence().await?;
         platform.count_waiting().await?;
+        platform.load_simulations().await?;
+        platform.check_output_fits().await?;
         platform.replay_shadows().await?;
         if platform.has_local_history() {
             platform.replay_history().await?;
@@ -94,6 +102,7 @@ impl Platform {
         platform.tasks.spawn(platform.clone().project_shadows());
         platform.tasks.spawn(platform.clone().project_history());
         platform.tasks.spawn(platform.clone().project_rules());
+        platform.tasks.spawn(platform.clone().project_output());
         platform.tasks.spawn(platform.clone().keep_outbox());
         platform.tasks.spawn(platform.clone().keep_local_history());
         platform.tasks.spawn(platform.clone().keep_influx());
@@ -126,6 +135,7 @@ impl Platform {
 
     /// Commits what is queued, then saves the projections so that the next start has nothing to replay.
     pub async fn stop(&self) -> Result<()> {
+        self.runs.stopping.cancel();
         self.rules.announce_end();
         self.broker.stop().await;
         self.stopping.cancel();

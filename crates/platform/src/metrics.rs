@@ -158,6 +158,15 @@ impl Platform {
                 "Ended hours of single devices that lack rollups",
                 system.hours_to_roll_up,
             ),
+            (
+                "output_entries_skipped",
+                "Entries in the Kafka output's newest gaps",
+                system
+                    .output_gaps
+                    .iter()
+                    .map(|gap| gap.last_position + 1 - gap.first_position)
+                    .sum(),
+            ),
             ("points_set_aside", "Points that InfluxDB refused", system.set_aside),
         ] {
             registry.register(name, help, ConstGauge::new(value as i64));

@@ -2,7 +2,7 @@ use muster_broker::bridge;
 use muster_store::{DataFolder, Db, history::influx, postgres::Opener};
 use url::Url;
 
-use crate::{Outlets, Result};
+use crate::{Outlets, Result, Simulating};
 
 /// The outside services to use. Each that is absent has a built-in counterpart.
 #[derive(Clone, Default)]
@@ -11,7 +11,11 @@ pub struct Services {
     pub redis_url: Option<Url>,
     pub influx: Option<influx::Settings>,
     pub broker: Option<bridge::Settings>,
+    pub kafka: Option<muster_kafka::Settings>,
+    /// The topic to which every stored record goes.
+    pub kafka_output: Option<String>,
     pub outlets: Outlets,
+    pub simulating: Simulating,
 }
 
 impl Services {

@@ -6,7 +6,10 @@ use muster_broker::bridge::{Accounts, Bridge};
 use muster_model::{
     Page, PageQuery, Problem,
     people::Role,
-    system::{AccountProgress, Journal, Part, Projection, Retried, Service, SetAsidePoint, System},
+    system::{
+        AccountProgress, Journal, OutputGap, Part, Projection, Retried, Service, SetAsidePoint,
+        System,
+    },
 };
 use muster_store::{account_changes, history::History, set_aside, unrolled};
 use parking_lot::Mutex;
@@ -33,6 +36,8 @@ pub struct Found {
     pub history_fault: Option<String>,
     pub history_intake_fault: Option<String>,
     pub rollup_fault: Option<String>,
+    pub output_fault: Option<String>,
+    pub output_gaps: Vec<OutputGap>,
     pub hours_to_roll_up: u64,
     pub set_aside: u64,
     pub accounts_waiting: u64,
@@ -119,6 +124,7 @@ impl Platform {
         ];
         projections
             .extend(self.services.redis_url.as_ref().map(|_| lag("redis", self.feed.mirrored())));
+        projections.extend(self.feed.output.as_ref().map(|output| lag("kafka", output.applied())));
         let tells_broker =
             matches!(self.account_keeper(), Some(Accounts::Mosquitto | Accounts::Emqx(_)));
         System {
@@ -138,6 +144,7 @@ impl Platform {
                 waiting: found.accounts_waiting,
                 ..self.accounts.progress.lock().clone()
             }),
+            output_gaps: found.output_gaps.clone(),
             services: self.describe_services(found),
         }
     }
@@ -187,7 +194,17 @@ impl Platform {
             ),
             History::Local(_) => service(Part::History, "Data folder", None, history_fault),
         };
-        vec![broker, database, shadows, history]
+        let output = self.services.kafka.as_ref().zip(self.services.kafka_output.as_ref()).map(
+            |(kafka, topic)| {
+                service(
+                    Part::Output,
+                    "Kafka",
+                    Some(format!("{}/{topic}", kafka.address())),
+                    found.output_fault,
+                )
+            },
+        );
+        [broker, database, shadows, history].into_iter().chain(output).collect()
     }
 
     pub(crate) async fn watch_database(self: Arc<Self>) {

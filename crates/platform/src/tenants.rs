@@ -59,6 +59,7 @@ impl Platform {
         if tenant.devices > 0 {
             return Err(Problem::conflict("the tenant still has devices: delete them first"));
         }
+        Self::check_no_simulations(&mut tx, id).await?;
         let owned = products::all(&self.db).await?.into_iter().filter(|row| row.tenant_id == id);
         let rules = muster_store::rules::list(&mut tx, id).await?;
         tenants::delete(&mut tx, id).await?;

@@ -23,6 +23,8 @@ pub struct DeviceRow {
     pub secret: String,
     pub password_hash: Vec<u8>,
     pub created_ms: i64,
+    /// The process_id of the simulation that made it.
+    pub simulation: Option<String>,
 }
 
 impl DeviceRow {
@@ -116,11 +118,12 @@ pub async fn save_many(tx: &mut Tx, product: ProductId, devices: &[DeviceRow]) -
             false,
             secret,
             hash,
-            *created_ms
+            *created_ms,
+            device.simulation.clone()
         ])
     });
     let text = "INSERT INTO devices (tenant_id, product_id, name, label, tags, search_text, gateway, via_id, overrides,
-                                     disabled, secret, password_hash, created_ms) VALUES {rows}
+                                     disabled, secret, password_hash, created_ms, simulation) VALUES {rows}
                 ON CONFLICT (product_id, name) DO UPDATE SET label = excluded.label, tags = excluded.tags,
                     search_text = excluded.search_text, gateway = excluded.gateway, via_id = excluded.via_id";
     write_rows(tx, text, rows.collect::<Result<_>>()?).await?;
@@ -203,6 +206,33 @@ pub async fn listed_after(db: &Db, id: DeviceId, limit: usize) -> Result<Vec<Lis
 /// Of every tenant, by id.
 pub async fn after_id(db: &Db, id: DeviceId, limit: usize) -> Result<Vec<DeviceRow>> {
     sql!(select_devices!("WHERE d.id > $1 ORDER BY d.id LIMIT $2"), id, limit).all(db).await
+}
+
+/// The tenant's devices that no simulation has made, by id.
+pub async fn real_after(
+    db: &Db,
+    tenant: TenantId,
+    id: DeviceId,
+    limit: usize,
+) -> Result<Vec<DeviceRow>> {
+    let text = select_devices!(
+        "WHERE d.tenant_id = $1 AND d.simulation IS NULL AND d.id > $2 ORDER BY d.id LIMIT $3"
+    );
+    sql!(text, tenant, id, limit).all(db).await
+}
+
+pub async fn of_simulation(
+    on: impl Into<On<'_>>,
+    tenant: TenantId,
+    process_id: &str,
+    limit: usize,
+) -> Result<Vec<DeviceRow>> {
+    let text = select_devices!("WHERE d.tenant_id = $1 AND d.simulation = $2 LIMIT $3");
+    sql!(text, tenant, process_id, limit).all(on).await
+}
+
+pub async fn mark_simulated(db: &Db, id: DeviceId, process_id: &str) -> Result<()> {
+    sql!("UPDATE devices SET simulation = $2 WHERE id = $1", id, process_id).run(db).await.map(drop)
 }
 
 pub async fn count(on: impl Into<On<'_>>, tenant: TenantId) -> Result<i64> {

@@ -82,6 +82,11 @@ impl DataFolder {
         self.has("muster.db")
     }
 
+    /// Holds a folder for each run that writes files.
+    pub fn simulations(&self) -> PathBuf {
+        self.path.join("simulations")
+    }
+
     pub(crate) fn has(&self, name: &str) -> bool {
         self.path.join(name).exists()
     }

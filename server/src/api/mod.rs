@@ -14,6 +14,7 @@ mod reconciliation;
 mod records;
 mod reports;
 mod rules;
+mod simulations;
 mod system;
 mod tenants;
 
@@ -101,6 +102,15 @@ pub fn router() -> Router<Context> {
         .routes(routes!(notifications::test_channel))
         .routes(routes!(notifications::list_deliveries))
         .routes(routes!(notifications::retry_delivery))
+        .routes(routes!(simulations::list_process_types))
+        .routes(routes!(simulations::list_simulations))
+        .routes(routes!(simulations::start_simulation))
+        .routes(routes!(simulations::stop_simulation))
+        .routes(routes!(simulations::read_simulation, simulations::remove_simulation))
+        .routes(routes!(simulations::read_plots))
+        .routes(routes!(simulations::read_story))
+        .routes(routes!(simulations::download_events))
+        .routes(routes!(simulations::create_simulated_devices))
         .routes(routes!(commands::read_shadow, commands::patch_shadow))
         .routes(routes!(commands::call_method, commands::list_commands))
         .routes(routes!(commands::read_command))

@@ -89,13 +89,25 @@ pub struct Options {
     /// EMQX's management API: http://KEY:SECRET@HOST:18083
     #[arg(long, env = "MUSTER_EMQX_API_URL", hide_env_values = true, value_name = "URL")]
     pub emqx_api_url: Option<String>,
+    /// Kafka, for simulations and --kafka-output: kafka://HOST:9092, or kafkas://USER:PASSWORD@HOST:9093?sasl=scram-sha-512
+    #[arg(long, env = "MUSTER_KAFKA_URL", hide_env_values = true, value_name = "URL")]
+    pub kafka_url: Option<String>,
+    /// The certificate authority to trust for it, as PEM
+    #[arg(long, env = "MUSTER_KAFKA_CA", value_name = "FILE")]
+    pub kafka_ca: Option<PathBuf>,
+    /// Send every stored record to this topic
+    #[arg(long, env = "MUSTER_KAFKA_OUTPUT", value_name = "TOPIC")]
+    pub kafka_output: Option<String>,
+    /// Where simulations may read twins' profiles: postgres://USER:PASSWORD@HOST/DATABASE, or a SQLite file
+    #[arg(long, env = "MUSTER_PROFILE_DATABASE", hide_env_values = true, value_name = "URL")]
+    pub profile_database: Option<String>,
     /// Send mail through this relay: smtps://USER:PASSWORD@HOST, or smtp://HOST:587?tls=required
     #[arg(long, env = "MUSTER_SMTP_URL", hide_env_values = true, value_name = "URL")]
     pub smtp_url: Option<String>,
     /// The address that mail comes from
     #[arg(long, env = "MUSTER_MAIL_FROM", value_name = "ADDRESS")]
     pub mail_from: Option<String>,
-    /// Loopback, private or link-local addresses that channels may reach, such as 10.1.0.0/16,127.0.0.1
+    /// Loopback, private or link-local addresses that channels and simulations may reach, such as 10.1.0.0/16,127.0.0.1
     #[arg(long, env = "MUSTER_ALLOW_NETWORKS", value_name = "LIST")]
     pub allow_networks: Option<String>,
     /// How long history, events and commands are kept [default: 30]
@@ -107,6 +119,9 @@ pub struct Options {
     /// How much refused input is kept [default: 64]
     #[arg(long, env = "MUSTER_REJECTION_QUOTA_MIB", value_name = "MIB")]
     pub rejection_quota_mib: Option<NonZeroU32>,
+    /// How much the files of all simulations may take [default: 2048]
+    #[arg(long, env = "MUSTER_SIMULATION_QUOTA_MIB", value_name = "MIB")]
+    pub simulation_quota_mib: Option<NonZeroU32>,
     /// [default: text]
     #[arg(long, env = "MUSTER_LOG_FORMAT")]
     pub log_format: Option<LogFormat>,

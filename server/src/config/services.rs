@@ -1,13 +1,16 @@
 //! The settings for outside services, checked against each other. No message repeats a URL, since
 //! it may hold a password.
 
-use std::fs;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_app::server::DeviceEndpoint;
 use muster_broker::bridge::{self, Accounts, emqx};
-use muster_platform::{Guard, Mailer, Outlets, Services};
-use muster_store::history::influx;
+use muster_platform::{Guard, Mailer, Outlets, Services, Simulating};
+use muster_store::{history::influx, profile_table::ProfileDatabase};
 use url::Url;
 
 use super::{BrokerAccounts, Options};
@@ -23,12 +26,16 @@ impl Options {
             redis_url,
             influx: self.influx()?,
             broker: self.broker()?,
+            kafka: self.kafka()?,
+            kafka_output: given(&self.kafka_output).map(String::from),
             outlets: self.outlets()?,
+            simulating: self.simulating()?,
         };
         let has_any = services.database_url.is_some()
             || services.redis_url.is_some()
             || services.influx.is_some()
-            || services.broker.is_some();
+            || services.broker.is_some()
+            || services.kafka.is_some();
         ensure!(
             !(has_any && self.demo == Some(true)),
             "--demo runs by itself, so that made-up devices never reach a real service: leave out the URLs"
@@ -49,6 +56,47 @@ impl Options {
             guard: guard.map_err(|cause| anyhow!("--allow-networks: {cause}"))?,
             origin: String::new(),
         })
+    }
+
+    fn kafka(&self) -> Result<Option<muster_kafka::Settings>> {
+        let Some(url) = given(&self.kafka_url) else {
+            ensure!(
+                given(&self.kafka_output).is_none() && self.kafka_ca.is_none(),
+                "--kafka-output and --kafka-ca need --kafka-url"
+            );
+            return Ok(None);
+        };
+        let is_topic = |name: &str| {
+            name.len() < 250 && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+        };
+        ensure!(
+            given(&self.kafka_output).is_none_or(is_topic),
+            "--kafka-output names a topic: use up to 249 letters, digits and any of ._-"
+        );
+        let settings = muster_kafka::Settings::new(url, read(&self.kafka_ca)?.as_deref());
+        settings.map(Some).map_err(|cause| anyhow!("--kafka-url: {cause}"))
+    }
+
+    /// The broker is known only once the server listens.
+    fn simulating(&self) -> Result<Simulating> {
+        let profile_database = match given(&self.profile_database) {
+            Some(text) if text.contains("://") => {
+                url("profile-database", &self.profile_database, &["postgres", "postgresql"])?
+                    .map(ProfileDatabase::Postgres)
+            }
+            Some(path) => {
+                ensure!(
+                    Path::new(path).is_file(),
+                    "--profile-database is neither a postgres:// URL nor a file"
+                );
+                Some(ProfileDatabase::Sqlite(path.into()))
+            }
+            None => None,
+        };
+        let usual = Simulating::default();
+        let quota_bytes =
+            self.simulation_quota_mib.map_or(usual.quota_bytes, |mib| u64::from(mib.get()) << 20);
+        Ok(Simulating { quota_bytes, profile_database, ..usual })
     }
 
     pub(crate) fn postgres_url(&self) -> Result<Option<Url>> {
@@ -118,13 +166,9 @@ impl Options {
             self.broker_ca.is_none() || broker_url.scheme() == "mqtts",
             "--broker-ca needs a --broker-url that starts with mqtts://"
         );
-        let authority = self
-            .broker_ca
-            .as_ref()
-            .map(|path| fs::read(path).with_context(|| format!("cannot read {}", path.display())));
         Ok(Some(bridge::Settings {
             url: broker_url,
-            authority: authority.transpose()?,
+            authority: read(&self.broker_ca)?,
             accounts,
             shared: self.broker_shared,
         }))
@@ -154,6 +198,12 @@ pub(crate) fn endpoint_of(url: &Url) -> DeviceEndpoint {
         port: url.port().unwrap_or(if is_secure { 8883 } else { 1883 }),
         is_secure,
     }
+}
+
+fn read(path: &Option<PathBuf>) -> Result<Option<Vec<u8>>> {
+    path.as_ref()
+        .map(|path| fs::read(path).with_context(|| format!("cannot read {}", path.display())))
+        .transpose()
 }
 
 /// A variable that a compose file passes on empty is not set.

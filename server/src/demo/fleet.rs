@@ -1,48 +1,57 @@
-//! The demo's products, and how their devices behave.
+//! The demo's devices, as twins of the `fleet` process.
 
-use std::f64::consts::TAU;
+use std::sync::Arc;
 
+use anyhow::Result;
 use muster_model::{
-    Json, JsonObject,
     fleet::NewDevice,
+    simulation::{SimulationRequest, SinkKind, TwinLogin},
     thing::ThingModel,
-    time::{DAY_MS, HOUR_MS},
+    time::{self, HOUR_MS},
 };
-use serde_json::json;
+use muster_platform::Clock;
+use muster_simulator::{
+    Helpers, Plan, Process, Progress, Registry, Setup, Surroundings, Twin, Workers,
+    processes::Fleet,
+    sinks::{Endpoint, MqttSink},
+};
 
-#[derive(Clone, Copy)]
-pub enum Kind {
-    Thermostat,
-    Plug { watts: f64 },
-    Tank,
-}
+/// No run can have this name, and so take the demo's devices for its own.
+pub const MARK: &str = "the demo";
 
 pub struct Member {
-    pub kind: Kind,
+    pub product_key: &'static str,
     pub name: &'static str,
     pub label: &'static str,
     pub tag: &'static str,
-    /// It fell silent two hours before the demo began.
-    pub is_dead: bool,
+    /// What sets it apart from the others of its product.
+    parameter: (&'static str, f64),
 }
 
-const fn member(kind: Kind, name: &'static str, label: &'static str, tag: &'static str) -> Member {
-    Member { kind, name, label, tag, is_dead: false }
+const fn member(
+    product_key: &'static str,
+    name: &'static str,
+    label: &'static str,
+    tag: &'static str,
+    parameter: (&'static str, f64),
+) -> Member {
+    Member { product_key, name, label, tag, parameter }
 }
 
-pub const MEMBERS: [Member; 8] = [
-    member(Kind::Thermostat, "climate-01", "Greenhouse north", "greenhouse"),
-    member(Kind::Thermostat, "climate-02", "Greenhouse south", "greenhouse"),
-    member(Kind::Thermostat, "climate-03", "Seedling room", "nursery"),
-    Member { is_dead: true, ..member(Kind::Thermostat, "climate-04", "Potting shed", "yard") },
-    member(Kind::Plug { watts: 420.0 }, "plug-01", "Grow lights", "nursery"),
-    member(Kind::Plug { watts: 85.0 }, "plug-02", "Circulation fan", "greenhouse"),
-    member(Kind::Plug { watts: 36.0 }, "plug-03", "Yard lamp", "yard"),
-    member(Kind::Tank, "tank-01", "Rainwater tank", "yard"),
+pub const LIVING: [Member; 7] = [
+    member("thermostat", "climate-01", "Greenhouse north", "greenhouse", ("target", 23.0)),
+    member("thermostat", "climate-02", "Greenhouse south", "greenhouse", ("target", 22.0)),
+    member("thermostat", "climate-03", "Seedling room", "nursery", ("target", 20.0)),
+    member("plug", "plug-01", "Grow lights", "nursery", ("power", 420.0)),
+    member("plug", "plug-02", "Circulation fan", "greenhouse", ("power", 85.0)),
+    member("plug", "plug-03", "Yard lamp", "yard", ("power", 36.0)),
+    member("tank", "tank-01", "Rainwater tank", "yard", ("level", 64.0)),
 ];
-
+/// It fell silent two hours before the demo began.
+pub const DEAD: Member =
+    member("thermostat", "climate-04", "Potting shed", "yard", ("target", 17.0));
 /// It reports through the gateway.
-pub const CHILD: Member = member(Kind::Tank, "tank-02", "Orchard tank", "orchard");
+pub const CHILD: Member = member("tank", "tank-02", "Orchard tank", "orchard", ("level", 70.0));
 
 impl Member {
     pub fn device(&self) -> NewDevice {
@@ -53,88 +62,65 @@ impl Member {
             ..NewDevice::default()
         }
     }
+
+    pub fn twin(&self) -> Twin {
+        let (name, value) = self.parameter;
+        let parameters = [("product".into(), self.product_key.into()), (name.into(), value.into())];
+        Twin {
+            user_id: self.name.into(),
+            parameters: parameters.into_iter().collect(),
+            ..Twin::default()
+        }
+    }
 }
 
 pub fn products() -> serde_json::Result<Vec<ThingModel>> {
     serde_json::from_str(include_str!("products.json"))
 }
 
-impl Kind {
-    pub fn product_key(self) -> &'static str {
-        match self {
-            Self::Thermostat => "thermostat",
-            Self::Plug { .. } => "plug",
-            Self::Tank => "tank",
-        }
-    }
+/// Up to the present it goes flat out, and from there with the clock.
+pub fn setup(from_ms: i64, until_ms: i64, tick_seconds: u32, clock: &Clock) -> Result<Setup> {
+    let request = SimulationRequest {
+        process_id: "demo".into(),
+        hours: (until_ms - from_ms) as f64 / HOUR_MS as f64,
+        start: Some(time::rfc3339(from_ms)),
+        tick_seconds: Some(tick_seconds),
+        ..SimulationRequest::default()
+    };
+    let plan = Plan::new(&request, SinkKind::Mqtt, clock.now_ms())?;
+    Ok(Setup {
+        plan,
+        settings: serde_json::from_str(include_str!("shapes.json"))?,
+        products: products()?,
+    })
+}
 
-    pub fn first_state(self) -> JsonObject {
-        let state = match self {
-            Self::Thermostat => {
-                json!({"temperature": 19.0, "humidity": 60.0, "heating": "on", "target": rand::random_range(19..=23)})
-            }
-            Self::Plug { .. } => json!({"on": true, "power": 0.0}),
-            Self::Tank => json!({"level": 70.0, "valve": "closed"}),
-        };
-        state.as_object().cloned().unwrap_or_default()
-    }
+/// Some of the members, with their logins.
+pub struct Team {
+    pub twins: Vec<Twin>,
+    pub logins: Vec<TwinLogin>,
+    pub broker: Endpoint,
+    pub workers: Workers,
+}
 
-    /// Moves `state` on by `step_ms`, and returns an event if one happened.
-    pub fn advance(self, state: &mut JsonObject, time_ms: i64, step_ms: i64) -> Option<Json> {
-        let hours = step_ms as f64 / HOUR_MS as f64;
-        let daylight =
-            -(TAU * (time_ms - 2 * HOUR_MS).rem_euclid(DAY_MS) as f64 / DAY_MS as f64).cos();
-        let noise = |size: f64| rand::random_range(-size..size);
-        let number = |name: &str| state[name].as_f64().unwrap_or_default();
-        let drift = |name: &str, towards: f64, per_hour: f64| {
-            number(name) + (towards - number(name)) * (1.0 - (-per_hour * hours).exp())
-        };
-        let (readings, event) = match self {
-            Self::Thermostat => {
-                let unheated = 18.0 + 7.0 * daylight;
-                let towards = if state["heating"] == "on" {
-                    unheated.max(number("target") + 0.6 * daylight)
-                } else {
-                    unheated
-                };
-                let temperature = drift("temperature", towards, 3.0) + noise(0.05 + hours);
-                let humidity =
-                    drift("humidity", 62.0 - 12.0 * daylight, 1.0) + noise(0.1 + 10.0 * hours);
-                let is_hot = temperature >= 24.0 && number("temperature") < 24.0;
-                (
-                    vec![("temperature", temperature), ("humidity", humidity)],
-                    is_hot.then_some(("threshold_exceeded", "Warmer than 24 °C")),
-                )
-            }
-            Self::Plug { watts } => (
-                vec![(
-                    "power",
-                    if state["on"] == true {
-                        watts * (1.0 + 0.04 * daylight + noise(0.01))
-                    } else {
-                        0.0
-                    },
-                )],
-                None,
-            ),
-            Self::Tank => {
-                let level = if state["valve"] == "open" {
-                    drift("level", 5.0, 2.0)
-                } else {
-                    drift("level", 68.0 - 25.0 * daylight, 0.5)
-                } + noise(0.05);
-                (
-                    vec![("level", level)],
-                    (level < 50.0 && number("level") >= 50.0)
-                        .then_some(("level_low", "Less than half full")),
-                )
-            }
-        };
-        state.extend(
-            readings
-                .into_iter()
-                .map(|(name, value)| (name.into(), ((value * 100.0).round() / 100.0).into())),
+impl Team {
+    pub async fn run(&self, setup: Setup) -> Result<()> {
+        let helpers = Helpers { loader: Some(Arc::new(self.twins.clone())), ..Helpers::default() };
+        let (prepared, progress) = (
+            Registry::built_in().prepare(Fleet::NAME, setup, helpers).await?,
+            Arc::<Progress>::default(),
         );
-        event.map(|(kind, description)| json!({"type": kind, "description": description}))
+        let sink = MqttSink::new(
+            self.broker.clone(),
+            self.logins.clone(),
+            prepared.plan.clone(),
+            progress.clone(),
+        );
+        Ok(prepared
+            .run(
+                Box::new(sink),
+                Surroundings { workers: self.workers.clone(), redis: None, progress },
+            )
+            .await?)
     }
 }

@@ -1,18 +1,27 @@
 //! The demo's gateway. It has just come back from an outage that overfilled its queue, and drains as you watch.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, net::SocketAddr, time::Duration};
 
+use anyhow::Result;
 use muster_model::{
-    DeviceAddress, Json, JsonObject,
+    Json,
     queue::QueueState,
+    simulation::TwinLogin,
     time::{HOUR_MS, MINUTE_MS, SECOND_MS},
     topic::Uplink,
 };
 use muster_platform::Clock;
+use muster_simulator::{
+    Dice, Plan, Process,
+    processes::{
+        Fleet,
+        fleet::{Device, Told},
+    },
+};
 use rumqttc::{AsyncClient, Event, MqttOptions, Packet, QoS};
 use serde_json::json;
 
-use super::fleet::{CHILD, Kind};
+use super::fleet::{self, CHILD};
 
 const OUTAGE_MS: i64 = 8 * HOUR_MS;
 const READ_EVERY_MS: i64 = 5 * SECOND_MS;
@@ -22,7 +31,8 @@ const REPLAYED_A_SECOND: usize = 30;
 
 struct Queue {
     generation: String,
-    state: JsonObject,
+    tank: Device,
+    plan: Plan,
     accepted: u64,
     next_ms: i64,
     records: VecDeque<Json>,
@@ -32,13 +42,20 @@ struct Queue {
 }
 
 /// The outage began at `since_ms`, or eight hours ago.
-pub async fn run(options: MqttOptions, address: DeviceAddress, clock: Clock, since_ms: i64) {
+pub async fn run(login: TwinLogin, broker: SocketAddr, clock: Clock, since_ms: i64) -> Result<()> {
+    let (address, next_ms) = (login.username, since_ms.max(clock.now_ms() - OUTAGE_MS));
+    let mut options = MqttOptions::new(address.to_string(), broker.ip().to_string(), broker.port());
+    options
+        .set_credentials(address.to_string(), login.password)
+        .set_max_packet_size(1 << 20, 1 << 20);
+    let setup = fleet::setup(next_ms, next_ms + OUTAGE_MS, 5, &clock)?;
     let (client, mut connection) = AsyncClient::new(options, 8);
     let mut queue = Queue {
         generation: format!("g{:08x}", rand::random::<u32>()),
-        state: Kind::Tank.first_state(),
+        tank: Fleet::new(&setup)?.profile(&CHILD.twin(), Dice::of_twin(1, CHILD.name))?,
+        plan: setup.plan,
         accepted: 0,
-        next_ms: since_ms.max(clock.now_ms() - OUTAGE_MS),
+        next_ms,
         records: VecDeque::new(),
         dropped: None,
         outage: Vec::new(),
@@ -67,17 +84,15 @@ pub async fn run(options: MqttOptions, address: DeviceAddress, clock: Clock, sin
 
 impl Queue {
     fn named(&self, mut item: Json) -> Json {
-        (item["productKey"], item["deviceId"]) =
-            (CHILD.kind.product_key().into(), CHILD.name.into());
+        (item["productKey"], item["deviceId"]) = (CHILD.product_key.into(), CHILD.name.into());
         item["generation"] = self.generation.as_str().into();
         item
     }
 
     fn collect(&mut self, now_ms: i64) {
         while self.next_ms <= now_ms {
-            Kind::Tank.advance(&mut self.state, self.next_ms, READ_EVERY_MS);
             self.accepted += 1;
-            let properties = json!({"level": self.state["level"]});
+            let properties = json!({"level": self.tank.properties(&Told::default(), &self.plan, self.next_ms)["level"]});
             self.records.push_back(self.named(
                 json!({"seq": self.accepted, "timestamp": self.next_ms, "properties": properties}),
             ));

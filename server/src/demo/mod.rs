@@ -1,6 +1,5 @@
-//! `--demo`: a small fleet whose devices are MQTT clients like any other.
+//! `--demo`: a small run of the `fleet` process, whose devices are MQTT clients like any other.
 
-mod client;
 mod fleet;
 mod gateway;
 
@@ -11,16 +10,20 @@ use muster_model::{
     DeviceAddress, ProblemKind,
     fleet::NewDevice,
     people::{NewUser, Role},
-    time::DAY_MS,
+    simulation::TwinLogin,
+    time::{DAY_MS, HOUR_MS, MINUTE_MS},
 };
 use muster_platform::{Actor, Platform};
+use muster_simulator::Workers;
 use rand::distr::{Alphanumeric, SampleString};
-use rumqttc::MqttOptions;
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use self::fleet::CHILD;
+use self::fleet::{CHILD, DEAD, LIVING, Member, Team};
+use crate::server::endpoint_at;
 
 const USERNAME: &str = "demo";
+const REPORT_SECONDS: u32 = 5;
 
 /// A demo takes only a folder with no fleet and no users, and marks it so that no real server does.
 pub async fn keep_apart(platform: &Platform, folder: &Path, is_demo: bool) -> Result<()> {
@@ -51,27 +54,35 @@ pub async fn start(
             platform.create_product(&actor, model).await?;
         }
     }
-    let (is_new, mut enrolled) = (platform.dashboards(&actor).await?.is_empty(), Vec::new());
-    for member in fleet::MEMBERS {
-        let address = DeviceAddress::new(member.kind.product_key(), member.name)?;
-        enrolled.push((
-            enrol(platform, &actor, &address, member.device(), broker).await?,
-            address,
-            member,
-        ));
-    }
+    let (is_new, workers) = (platform.dashboards(&actor).await?.is_empty(), Workers::new(1)?);
+    let (living, living_since_ms) = muster(platform, &actor, &LIVING, broker, &workers).await?;
+    let (dead, dead_since_ms) = muster(platform, &actor, &[DEAD], broker, &workers).await?;
     // Before any device reports, so that the day which they catch up on leaves historical alerts.
     if is_new {
         for rule in serde_json::from_str::<Vec<_>>(include_str!("rules.json"))? {
             platform.create_rule(&actor, rule).await?;
         }
     }
-    for (options, address, member) in enrolled {
-        let last_report_ms = platform.shadow(&actor, &address).await?.timestamp;
-        let since_ms = last_report_ms.unwrap_or(0).max(platform.clock.now_ms() - DAY_MS);
-        let running = client::run(member, address, options, platform.clock.clone(), since_ms);
-        tokio::spawn(stopping.clone().run_until_cancelled_owned(running));
+    let (clock, now_ms) = (platform.clock.clone(), platform.clock.now_ms());
+    let died_ms = now_ms - 2 * HOUR_MS;
+    if is_new {
+        // A sensor's usual last word, which shows what a refusal looks like.
+        let last_word = json!({"timestamp": died_ms, "properties": {"temperature": -127}});
+        let reporter = platform.reporter_for(&actor, &dead.logins[0].username).await?;
+        platform.report(&reporter, last_word.to_string().into()).await?;
     }
+    let running = async move {
+        for (team, since_ms, until_ms) in
+            [(&dead, dead_since_ms, died_ms), (&living, living_since_ms, now_ms)]
+        {
+            if since_ms + MINUTE_MS < until_ms {
+                team.run(fleet::setup(since_ms + MINUTE_MS, until_ms, 60, &clock)?).await?;
+            }
+        }
+        let now_ms = clock.now_ms();
+        living.run(fleet::setup(now_ms, now_ms + 366 * DAY_MS, REPORT_SECONDS, &clock)?).await
+    };
+    spawn(stopping, running);
     start_gateway(platform, &actor, broker, stopping).await?;
     if is_new {
         for dashboard in serde_json::from_str::<Vec<_>>(include_str!("dashboards.json"))? {
@@ -108,7 +119,7 @@ async fn start_gateway(
 ) -> Result<()> {
     let (address, child) = (
         DeviceAddress::new("site", "gateway-01")?,
-        DeviceAddress::new(CHILD.kind.product_key(), CHILD.name)?,
+        DeviceAddress::new(CHILD.product_key, CHILD.name)?,
     );
     let new = NewDevice {
         name: address.name().into(),
@@ -116,36 +127,56 @@ async fn start_gateway(
         gateway: Some(true),
         ..CHILD.device()
     };
-    let options = enrol(platform, actor, &address, new, broker).await?;
-    enrol(
-        platform,
-        actor,
-        &child,
-        NewDevice { via: Some(address.clone()), ..CHILD.device() },
-        broker,
-    )
-    .await?;
+    let login = enrol(platform, actor, &address, new).await?;
+    enrol(platform, actor, &child, NewDevice { via: Some(address.clone()), ..CHILD.device() })
+        .await?;
     let since_ms = platform.device(actor, &address).await?.last_seen.unwrap_or(0);
-    let running = gateway::run(options, address, platform.clock.clone(), since_ms);
-    tokio::spawn(stopping.clone().run_until_cancelled_owned(running));
+    spawn(stopping, gateway::run(login, broker, platform.clock.clone(), since_ms));
     Ok(())
 }
 
-/// Returns how the device connects.
+fn spawn(stopping: &CancellationToken, running: impl Future<Output = Result<()>> + Send + 'static) {
+    let running = stopping.clone().run_until_cancelled_owned(running);
+    tokio::spawn(async {
+        if let Some(Err(reason)) = running.await {
+            tracing::error!(%reason, "the demo's devices have stopped");
+        }
+    });
+}
+
+/// With the time of their last report, or of a day ago.
+async fn muster(
+    platform: &Platform,
+    actor: &Actor,
+    members: &[Member],
+    broker: SocketAddr,
+    workers: &Workers,
+) -> Result<(Team, i64)> {
+    let (mut logins, mut since_ms) = (Vec::new(), platform.clock.now_ms() - DAY_MS);
+    for member in members {
+        let address = DeviceAddress::new(member.product_key, member.name)?;
+        logins.push(enrol(platform, actor, &address, member.device()).await?);
+        since_ms = since_ms.max(platform.shadow(actor, &address).await?.timestamp.unwrap_or(0));
+    }
+    let (twins, broker) = (members.iter().map(Member::twin).collect(), endpoint_at(broker));
+    Ok((Team { twins, logins, broker, workers: workers.clone() }, since_ms))
+}
+
 async fn enrol(
     platform: &Platform,
     actor: &Actor,
     address: &DeviceAddress,
     new: NewDevice,
-    broker: SocketAddr,
-) -> Result<MqttOptions> {
+) -> Result<TwinLogin> {
     let issued = match platform.device(actor, address).await {
         Ok(_) => platform.rotate_credentials(actor, address).await?,
         Err(_) => platform.create_device(actor, address.product_key(), new).await?,
     };
-    let mut options = MqttOptions::new(&issued.username, broker.ip().to_string(), broker.port());
-    options
-        .set_credentials(&issued.username, &issued.password)
-        .set_max_packet_size(1 << 20, 1 << 20);
-    Ok(options)
+    platform.mark_simulated(actor, address, fleet::MARK).await?;
+    Ok(TwinLogin {
+        username: address.clone(),
+        password: issued.password,
+        secret: None,
+        devices: vec![address.clone()],
+    })
 }

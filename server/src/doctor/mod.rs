@@ -95,6 +95,12 @@ pub async fn examine(options: &Options, clock: &Clock, out: &mut impl Write) -> 
     if let Some(settings) = &services.broker {
         faults += broker::examine(settings).await.print(out, "Broker", &settings.address())?;
     }
+    if let Some(settings) = &services.kafka {
+        let fix = "check that it runs, and the host, scheme, login and sasl in --kafka-url";
+        let findings =
+            muster_kafka::examine(settings).await.err().map(|fault| Findings::failed(fault, fix));
+        faults += findings.unwrap_or_default().print(out, "Kafka", &settings.address())?;
+    }
     let built_in = built_in.into_iter().filter(|(is_built_in, _)| *is_built_in);
     for (_, part) in built_in {
         writeln!(out, "-      {part}")?;

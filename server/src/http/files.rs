@@ -11,8 +11,9 @@ use futures_util::Stream;
 use muster_app::server::Visit;
 use muster_model::{
     DeviceAddress, Problem, ProblemKind, fleet::DeviceFilter, history::ExportQuery, import::Import,
-    limits,
+    limits, simulation::EventTopic,
 };
+use muster_platform::{Actor, Platform};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -47,6 +48,13 @@ pub struct ModelQuery {
     /// Refuse to replace a product.
     #[serde(default)]
     pub new: bool,
+}
+
+#[derive(Deserialize)]
+pub struct RunTopic {
+    simulation: String,
+    #[serde(default)]
+    topic: EventTopic,
 }
 
 /// `name` must hold nothing that a header would need quoted.
@@ -137,4 +145,30 @@ pub async fn history(
         &device.to_string(),
         visit.platform.export_history(visit.signed_in()?, &device, &query).await?,
     ))
+}
+
+pub async fn events(
+    Extension(visit): Extension<Visit>,
+    Params(RunTopic { simulation, topic }): Params<RunTopic>,
+) -> Answer<Response> {
+    events_of(&visit.platform, visit.signed_in()?, &simulation, topic).await
+}
+
+pub async fn events_of(
+    platform: &Platform,
+    actor: &Actor,
+    process_id: &str,
+    topic: EventTopic,
+) -> Answer<Response> {
+    let (lines, bytes) = platform.simulation_events(actor, process_id, topic).await?;
+    let headers = [
+        (header::CONTENT_TYPE, "application/jsonl".into()),
+        (header::CONTENT_LENGTH, bytes.to_string()),
+    ];
+    Ok((
+        attachment(&format!("{process_id}-{}.jsonl", topic.name())),
+        headers,
+        Body::from_stream(lines),
+    )
+        .into_response())
 }

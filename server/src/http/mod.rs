@@ -55,6 +55,7 @@ pub fn router(context: Context, is_https: bool) -> Router {
         .route("/ui/qr.svg", get(qr::of_device))
         .route("/ui/devices.csv", get(files::devices))
         .route("/ui/history.csv", get(files::history))
+        .route("/ui/events.jsonl", get(files::events))
         .route("/ui/report-file", get(reports::download))
         .route(
             "/ui/verify",

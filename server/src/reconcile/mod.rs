@@ -4,15 +4,17 @@ mod text;
 
 use std::{fmt, io::Write, path::PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use muster_model::{
-    DeviceAddress, Json,
+    DeviceAddress,
     reconciliation::{Report, Verdict},
 };
 use muster_platform::report_as_csv;
 use reqwest::Method;
 use url::Url;
+
+use crate::client::Api;
 
 #[derive(Args)]
 pub struct Request {
@@ -89,31 +91,13 @@ async fn fetch(request: &Request) -> Result<Report> {
         true => (Method::POST, "reconciliation/verify"),
         false => (if *save { Method::POST } else { Method::GET }, "reconciliation"),
     };
-    let (origin, product_key, name) =
-        (url.as_str().trim_end_matches('/'), gateway.product_key(), gateway.name());
+    let (api, product_key, name) = (Api::new(url, key), gateway.product_key(), gateway.name());
     let query =
         [("from", from), ("to", to), ("tz", tz)].map(|(name, value)| Some((name, value.as_ref()?)));
-    let response = reqwest::Client::new()
-        .request(method, format!("{origin}/api/v1/products/{product_key}/devices/{name}/{route}"))
+    let request = api
+        .request(method, &format!("/products/{product_key}/devices/{name}/{route}"))
         .query(&Vec::from_iter(query.into_iter().flatten()))
         .query(&[("save", save)])
-        .bearer_auth(key)
-        .body(register)
-        .send()
-        .await
-        .map_err(|cause| anyhow::anyhow!("{}", anyhow::Error::new(cause).root_cause()))
-        .with_context(|| {
-            format!("no server answers at {}: start it, or give --url", muster_platform::shown(url))
-        })?;
-    let status = response.status();
-    if !status.is_success() {
-        let problem: Json = response.json().await.unwrap_or_default();
-        bail!(
-            "{}",
-            problem["detail"]
-                .as_str()
-                .map_or_else(|| format!("the server answers {status}"), str::to_owned)
-        );
-    }
-    response.json().await.context("the answer is not a report")
+        .body(register);
+    api.send(request).await?.json().await.context("the answer is not a report")
 }

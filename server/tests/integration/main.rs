@@ -20,5 +20,6 @@ mod people;
 mod reconciliation;
 mod roles;
 mod rules;
+mod simulations;
 mod stack;
 mod web;

@@ -93,6 +93,10 @@ impl Chart {
         Ok(Self { svg: shading + &chart.svg, legend, ..chart })
     }
 
+    pub fn without_legend(self) -> Self {
+        Self { legend: Vec::new(), ..self }
+    }
+
     /// One count for each of the equal parts of `times`.
     pub fn of_counts(
         title: String,

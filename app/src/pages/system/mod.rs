@@ -3,10 +3,10 @@
 mod set_aside;
 
 use leptos::prelude::*;
-use muster_model::system::{AccountProgress, Part, Service, System};
+use muster_model::system::{AccountProgress, OutputGap, Part, Service, System};
 
 use crate::{
-    components::{PageHead, Table, tile},
+    components::{Ago, PageHead, Table, tile},
     error::AppError,
     format,
     live::{loaded, part},
@@ -32,6 +32,7 @@ pub fn SystemPage() -> impl IntoView {
         view! {
             {fault}
             {move || system.get().rollup_fault.map(|fault| view! { <p class="notice warn">"Rollups are not being made, so long charts are slow: " {fault}</p> })}
+            {move || system.get().output_gaps.into_iter().take(3).map(gap_notice).collect_view()}
             <div class="tiles">{move || tiles(system.get())}</div>
             <section class="card flush">
                 <h2>"Services"</h2>
@@ -52,6 +53,13 @@ pub fn SystemPage() -> impl IntoView {
     .into_any()
 }
 
+fn gap_notice(OutputGap { first_position, last_position, detached_at }: OutputGap) -> AnyView {
+    let text = format!(
+        "Kafka will never get the journal's entries {first_position} to {last_position}: the output was too far behind, and was detached "
+    );
+    view! { <p class="notice warn">{text} <Ago time_ms=detached_at /> "."</p> }.into_any()
+}
+
 fn tiles(system: System) -> AnyView {
     let mut tiles = vec![tile(
         "Journal",
@@ -62,6 +70,8 @@ fn tiles(system: System) -> AnyView {
         let label = match projection.name.as_str() {
             "shadow" => "Shadow lag",
             "history" => "History lag",
+            "rules" => "Rules lag",
+            "kafka" => "Kafka lag",
             _ => "Redis lag",
         };
         tiles.push(tile(label, format::count(projection.lag), "entries behind".into()));
@@ -91,6 +101,7 @@ fn service_row(Service { part, name, address, fault }: Service) -> AnyView {
         Part::Database => "Database",
         Part::Shadows => "Shadows",
         Part::History => "History",
+        Part::Output => "Output",
     };
     let (class, state) =
         if fault.is_some() { ("badge bad", "Fault") } else { ("badge good", "Working") };

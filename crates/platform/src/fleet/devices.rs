@@ -173,30 +173,42 @@ impl Platform {
     /// Its shadow, history and all else on record go with it.
     pub async fn delete_device(&self, actor: &Actor, address: &DeviceAddress) -> Result<()> {
         let (mut tx, row) = self.lock_device(actor, address).await?;
-        let children = devices::children(&mut tx, row.id).await?;
-        devices::delete(&mut tx, row.id).await?;
-        let change = self.note_access(&mut tx, address, Access::Revoked).await?;
         self.people.record(&mut tx, actor, "device.delete", address, Json::Null).await?;
-        let head = journal::head(&mut tx).await?;
-        let committed = self
-            .commit_entries(
-                tx,
-                head,
-                vec![Entry {
-                    device: row.id,
-                    received_ms: self.clock.now_ms(),
-                    change: Change::DeviceRemoved,
-                }],
-            )
-            .await;
-        children.into_iter().chain([row.id]).for_each(|device| self.registry.forget_device(device));
-        self.directory.outdate([row.id]);
-        committed?;
-        self.broker.disconnect(row.id);
-        self.presence.forget(row.id);
-        self.arrivals.forget(row.id);
+        let change = self.remove_devices(tx, &[row]).await?;
         self.await_access(change).await;
         Ok(())
+    }
+
+    /// Commits `tx`, and returns the last change of the broker's accounts.
+    pub(crate) async fn remove_devices(
+        &self,
+        mut tx: Tx,
+        rows: &[DeviceRow],
+    ) -> Result<Option<i64>> {
+        let (mut children, mut entries, mut change) = (Vec::new(), Vec::new(), None);
+        for row in rows {
+            children.extend(devices::children(&mut tx, row.id).await?);
+            devices::delete(&mut tx, row.id).await?;
+            let address = DeviceAddress::new(&row.product_key, &row.name)?;
+            change = self.note_access(&mut tx, &address, Access::Revoked).await?;
+            entries.push(Entry {
+                device: row.id,
+                received_ms: self.clock.now_ms(),
+                change: Change::DeviceRemoved,
+            });
+        }
+        let head = journal::head(&mut tx).await?;
+        let committed = self.commit_entries(tx, head, entries).await;
+        let ids = || rows.iter().map(|row| row.id);
+        children.into_iter().chain(ids()).for_each(|device| self.registry.forget_device(device));
+        self.directory.outdate(ids());
+        committed?;
+        for device in ids() {
+            self.broker.disconnect(device);
+            self.presence.forget(device);
+            self.arrivals.forget(device);
+        }
+        Ok(change)
     }
 
     pub(crate) async fn describe(&self, actor: &Actor, row: &DeviceRow) -> Result<Device> {
@@ -214,6 +226,7 @@ impl Platform {
             via: gateway.map(|gateway| gateway.address()).transpose()?,
             overrides: row.overrides.clone(),
             disabled: row.disabled,
+            simulated: row.simulation.is_some(),
             online: online && !row.disabled,
             last_seen,
             created_at: row.created_ms,
@@ -239,7 +252,7 @@ impl Platform {
 }
 
 /// Returns the fixed password, of which the row keeps only a hash.
-pub(super) fn renew_credentials(row: &mut DeviceRow) -> String {
+pub(crate) fn renew_credentials(row: &mut DeviceRow) -> String {
     row.secret = secrets::token(CREDENTIAL_CHARS);
     let password =
         signature::fixed_password(&row.secret).unwrap_or_else(|| secrets::token(CREDENTIAL_CHARS));

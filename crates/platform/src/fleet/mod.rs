@@ -16,6 +16,7 @@ mod uptime;
 use std::sync::Arc;
 
 pub use bulk::Jobs;
+pub(crate) use devices::renew_credentials;
 pub use directory::Directory;
 pub use listing::DeviceState;
 pub use model_file::templates;

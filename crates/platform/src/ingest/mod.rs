@@ -59,6 +59,16 @@ impl Platform {
     ) -> Result<Acknowledgement> {
         let received_ms = self.clock.now_ms();
         self.mark_heard(device, received_ms);
+        self.take_report(device, payload, received_ms).await
+    }
+
+    /// The same, with no sign of life in it.
+    pub(crate) async fn take_report(
+        &self,
+        device: &Known,
+        payload: Bytes,
+        received_ms: i64,
+    ) -> Result<Acknowledgement> {
         self.admit(device, received_ms)?;
         let room = self.queue.reserve(payload.len()).await?;
         let prepared = self.prepare_report(device.clone(), payload, received_ms).await?;

@@ -186,12 +186,7 @@ impl Platform {
     pub(super) async fn call_out(&self, request: Request) -> Result<Response, Failure> {
         let guard = &self.outlets().guard;
         guard.check(request.url()).map_err(Failure::for_good)?;
-        // A proxy would resolve names itself, past the guard.
-        let client = self.senders.client.get_or_try_init(async || {
-            (reqwest::Client::builder().user_agent("Muster").no_proxy().dns_resolver(guard.clone()))
-                .redirect(reqwest::redirect::Policy::none())
-                .build()
-        });
+        let client = self.senders.client.get_or_try_init(async || guard.client());
         client.await.map_err(Failure::for_now)?.execute(request).await.map_err(|error| {
             let error = error.without_url();
             match std::iter::successors(Some(&error as &dyn Error), |cause| (*cause).source())

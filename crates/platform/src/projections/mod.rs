@@ -1,4 +1,4 @@
-//! Shadows, history and rules each follow the journal with a cursor of their own.
+//! Shadows, history, rules and the output each follow the journal with a cursor of their own.
 //!
 //! One that is exactly caught up is handed each block in memory. Otherwise it reads SQL, so a lost
 //! or reordered announcement costs time and nothing else. The journal is trimmed only behind what
@@ -7,6 +7,7 @@
 mod history;
 mod influx;
 mod mirror;
+mod output;
 mod rules;
 mod shadow;
 
@@ -40,6 +41,7 @@ pub struct Feed {
     pub shadow: Cursor,
     pub history: Cursor,
     pub rules: Cursor,
+    pub output: Option<Cursor>,
     /// What history has taken into memory, which InfluxDB shows only later.
     history_taken: AtomicU64,
     history_has_work: tokio::sync::Notify,
@@ -72,7 +74,11 @@ impl Cursor {
 }
 
 impl Feed {
-    pub fn new(head: Head, [shadow_position, history_position, rules_position]: [u64; 3]) -> Self {
+    pub fn new(
+        head: Head,
+        [shadow_position, history_position, rules_position]: [u64; 3],
+        output_position: Option<u64>,
+    ) -> Self {
         Self {
             blocks: broadcast::Sender::new(BLOCKS_IN_MEMORY),
             committed: head.position.into(),
@@ -80,6 +86,7 @@ impl Feed {
             shadow: Cursor::at(shadow_position),
             history: Cursor::at(history_position),
             rules: Cursor::at(rules_position),
+            output: output_position.map(Cursor::at),
             history_taken: history_position.into(),
             history_has_work: Default::default(),
             mirrored: 0.into(),
@@ -207,7 +214,8 @@ impl Platform {
         let on_disk = |cursor: &Cursor| cursor.on_disk.load(Ordering::Acquire);
         let position = on_disk(&self.feed.shadow)
             .min(on_disk(&self.feed.history))
-            .min(on_disk(&self.feed.rules));
+            .min(on_disk(&self.feed.rules))
+            .min(self.feed.output.as_ref().map_or(u64::MAX, on_disk));
         if position == self.feed.trimmed.load(Ordering::Relaxed) {
             return Ok(());
         }

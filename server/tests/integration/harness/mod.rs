@@ -3,6 +3,7 @@
 mod api;
 mod browser;
 mod device;
+mod kafka;
 mod process;
 mod proxy;
 mod receivers;
@@ -12,6 +13,7 @@ use std::{fmt::Debug, net::SocketAddr, time::Duration};
 pub use api::{Api, Reply};
 pub use browser::Browser;
 pub use device::{Device, Login};
+pub use kafka::{Cluster, Kafka};
 use muster::{BrokerAccounts, Options, Server};
 use muster_model::people::{NewApiKey, Role};
 use muster_platform::{Actor, Clock};

@@ -22,6 +22,7 @@ async fn state(app: &TestApp) -> Vec<String> {
         "/silences",
         "/channels",
         "/deliveries",
+        "/simulations",
     ] {
         state.push(app.api.get(path).await.text);
     }
@@ -30,7 +31,7 @@ async fn state(app: &TestApp) -> Vec<String> {
 
 /// Whether it names something of the first tenant's by its id or name.
 fn is_aimed(what: &str) -> bool {
-    ["{", "spare", "thermo", "id=1", "/1", "clear=1", "off=1"]
+    ["{", "spare", "thermo", "id=1", "/1", "clear=1", "off=1", "simulation=1"]
         .iter()
         .any(|part| what.contains(part))
         && !what.starts_with("save-product")

@@ -43,6 +43,11 @@ async fn furnished() -> TestApp {
         ("/channels", json!({"name": PRIVATE, "type": "slack", "url": hook.url}), 201),
         ("/channels/1/test", json!({}), 200),
         ("/silences", json!({"reason": PRIVATE, "until": app.now() + 3_600_000}), 201),
+        (
+            "/simulations/start",
+            json!({"process_id": "1", "process_type": "household", "hours": 1, "twins": 1}),
+            202,
+        ),
         ("/views", json!({"name": PRIVATE, "filter": {}}), 201),
         ("/dashboards", json!({"name": PRIVATE, "widgets": widgets}), 201),
         ("/dashboards/1/links", json!({}), 201),
@@ -61,6 +66,8 @@ async fn furnished() -> TestApp {
     }
     hook.status.send_replace(Some(200));
     until(200, async || app.api.get("/alerts/1").await.status).await;
+    until("finished", async || app.api.get("/simulations/1").await.expect(200)["state"].clone())
+        .await;
     app.api.desire(D1, json!({"target": 5})).await;
     app.api.patch(D1, json!({"label": PRIVATE})).await.expect(200);
     app.api.put(&format!("{D1}/groups/1"), json!({})).await.expect(204);
@@ -84,6 +91,7 @@ async fn call_routes(app: &TestApp, api: &Api) -> Vec<(String, Need, Reply)> {
             ("tenants/{id}", "tenants/2"),
             ("{id}", "1"),
             ("{link}", "1"),
+            ("{process_id}", "1"),
         ];
         let path =
             path.iter().fold(route.to_string(), |path, (name, value)| path.replace(name, value));

@@ -8,6 +8,8 @@ pub use self::Need::*;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Need {
     Reads,
+    /// Anyone who is not limited to groups.
+    Surveys,
     /// An operator, also one who is limited to groups.
     Commands,
     Manages,
@@ -18,7 +20,7 @@ pub enum Need {
 impl Need {
     pub fn role(self) -> Role {
         match self {
-            Reads => Viewer,
+            Reads | Surveys => Viewer,
             Commands | Manages => Operator,
             Administers | RunsServer => Admin,
         }
@@ -98,6 +100,16 @@ pub const ROUTES: &[(&str, &str, &str, Need)] = &[
     ("GET", "/rules/{id}", "", Reads),
     ("PUT", "/rules/{id}", r#"{"name": "renamed", "conditions": [{"offline": true}]}"#, Manages),
     ("DELETE", "/rules/{id}", "", Manages),
+    ("GET", "/process-types", "", Surveys),
+    ("GET", "/simulations", "", Surveys),
+    ("GET", "/simulations/{process_id}", "", Surveys),
+    ("GET", "/simulations/{process_id}/plots", "", Surveys),
+    ("GET", "/simulations/{process_id}/story?user_id=twin-00001", "", Surveys),
+    ("GET", "/simulations/{process_id}/events", "", Surveys),
+    ("POST", "/simulations/start", r#"{"process_id": "own", "process_type": "household", "hours": 1}"#, Manages),
+    ("POST", "/simulations/stop", r#"{"process_id": "own"}"#, Manages),
+    ("DELETE", "/simulations/{process_id}", "", Manages),
+    ("POST", "/simulations/{process_id}/devices", r#"{"product": "thermo", "twins": 1}"#, Manages),
     ("GET", "/silences", "", Reads),
     ("DELETE", "/silences/{id}", "", Manages),
     ("GET", "/channels", "", Manages),
@@ -195,6 +207,9 @@ pub const FUNCTIONS: &[(&str, &str, Need)] = &[
     ("served/delete-rule", "id=1", Manages),
     ("served/add-silence", "minutes=5", Manages),
     ("served/end-silence", "id=1", Manages),
+    ("served/start-simulation", "id=own&type=household&hours=1", Manages),
+    ("served/stop-simulation", "id=1", Manages),
+    ("served/remove-simulation", "id=1", Manages),
     ("served/save-channel", "name=new&type=push", Administers),
     ("served/retry-delivery", "id=1", Administers),
     ("served/test-channel", "id=1", Administers),
@@ -269,6 +284,7 @@ pub const PAGES: &[(&str, Need)] = &[
     ("/dashboards/1", Reads), ("/explore?series=thermo.d1/temp", Reads), ("/bulk", Commands), ("/bulk/new", Commands), ("/bulk/1", Commands),
     ("/alerts", Reads), ("/alerts/1", Reads), ("/alerts/rules", Reads), ("/alerts/silences", Reads), ("/alerts/rules/new", Manages),
     ("/alerts/rules/1", Manages), ("/alerts/channels", Administers), ("/alerts/deliveries", Administers),
+    ("/simulations", Surveys), ("/simulations/1", Surveys), ("/simulations/1/story", Surveys), ("/simulations/new", Manages),
     ("/devices/new", Manages), ("/products/new", Manages), ("/devices/import", Manages), ("/devices/inbox", Manages),
     ("/access", Administers), ("/access?tab=keys", Administers), ("/access?tab=invitations", Administers), ("/access?tab=audit", Administers),
     ("/gateways", Administers), ("/gateways/plan", Administers), ("/gateways/snapshots", Administers), ("/gateways/snapshots/1", Administers),
@@ -281,6 +297,7 @@ pub const FILES: &[(&str, &str, &str, Need)] = &[
     ("GET", "/ui/devices.csv", "", Reads),
     ("GET", "/ui/history.csv?device=thermo.d1", "", Reads),
     ("GET", "/ui/model.json?product=thermo", "", Reads),
+    ("GET", "/ui/events.jsonl?simulation=1", "", Surveys),
     ("GET", "/ui/qr.svg?device=thermo.d1", "", Reads),
     ("GET", "/ui/report-file?gateway=thermo.gw&format=csv", "", Administers),
     ("POST", "/ui/import?product=thermo", "name\nlisted", Manages),

@@ -6,9 +6,11 @@ for (const onStack of [false, true]) {
   test.describe(onStack ? "on the stack" : "by itself", () => {
     test.use({ onStack });
 
-    test("a fleet of 1,000 twins appears live, trips a rule and is removed again", async ({ page, server }) => {
+    test("a fleet of 1,000 twins appears live, trips a rule and is removed again", async ({ page, server, expectedErrors }) => {
       test.setTimeout(400_000);
       const slowly = expect.configure({ timeout: 150_000 });
+      const missing: string[] = [];
+      page.on("response", (response) => response.status() === 404 && missing.push(response.url()));
       await addLamp(server);
       await server.post("/products", { key: "sensor", name: "Sensor", properties: { temperature: { type: "float", unit: "°C" } } });
       await server.post("/rules", { name: "Too warm", productKey: "sensor", property: "temperature", above: 30 });
@@ -36,6 +38,9 @@ for (const onStack of [false, true]) {
       await page.goBack();
       await press(page, "Stop");
       await slowly(page.getByText("Stopped", { exact: true })).toBeVisible();
+      expect(missing).toEqual([]);
+      // Its page may ask for it once more.
+      expectedErrors.push(/404/);
       await press(page, "Remove");
       await press(page, "Remove simulation");
       await slowly(page.getByText("No simulations yet")).toBeVisible();

@@ -49,7 +49,13 @@ async fn read_served(
 #[component]
 pub fn ServedPage() -> impl IntoView {
     let location = use_location();
-    served(Memo::new(move |_| (location.pathname.get(), location.search.get())))
+    served(Memo::new(move |last: Option<&(String, String)>| {
+        let now = (location.pathname.get(), location.search.get());
+        // The address changes before the router takes this page away.
+        let is_left =
+            |last: &&(String, String)| last.0.split('/').nth(1) != now.0.split('/').nth(1);
+        last.filter(is_left).cloned().unwrap_or(now)
+    }))
 }
 
 /// The same, not fetched again when the server signals.

@@ -1,4 +1,4 @@
-//! A Kafka producer. It returns once every in-sync replica has the messages, and tries nothing for long:
+//! A Kafka producer. It returns once every in-sync replica has the messages, and does not try for long:
 //! its callers know what waiting means for them.
 
 mod settings;
@@ -23,7 +23,8 @@ pub use settings::Settings;
 pub const BATCH_BYTES: usize = 900 * 1024;
 /// What a record adds to a batch besides its key and value, at most.
 const RECORD_OVERHEAD: usize = 32;
-const PATIENCE: Duration = Duration::from_secs(30);
+/// For each request, and not for a whole send, which a slow cluster would else be sent again for ever.
+const PATIENCE: Duration = Duration::from_secs(60);
 const BROKERS_CHOICE: i16 = -1;
 
 pub struct Message {
@@ -54,14 +55,12 @@ impl Producer {
         messages: &[Message],
         now_ms: i64,
     ) -> Result<(), Problem> {
-        let sending = async {
-            let mut session = match self.session.take() {
-                Some(session) => session,
-                None => Session::open(&self.settings).await?,
-            };
-            session.send(topic, messages, now_ms).await.map(|()| session)
+        let mut session = match self.session.take() {
+            Some(session) => session,
+            None => within_patience(Session::open(&self.settings)).await?,
         };
-        self.session = Some(within_patience(sending).await?);
+        session.send(topic, messages, now_ms).await?;
+        self.session = Some(session);
         Ok(())
     }
 }
@@ -86,9 +85,14 @@ impl Session {
         Ok(Self { client, topics: HashMap::new() })
     }
 
-    async fn send(&mut self, topic: &str, messages: &[Message], now_ms: i64) -> Result<(), Error> {
+    async fn send(
+        &mut self,
+        topic: &str,
+        messages: &[Message],
+        now_ms: i64,
+    ) -> Result<(), Problem> {
         if !self.topics.contains_key(topic) {
-            self.topics.insert(topic.into(), self.partitions_of(topic).await?);
+            self.topics.insert(topic.into(), within_patience(self.partitions_of(topic)).await?);
         }
         let partitions = &self.topics[topic];
         let mut shares = vec![Vec::new(); partitions.len()];
@@ -119,18 +123,23 @@ impl Session {
     }
 }
 
-async fn produce(to: &PartitionClient, messages: Vec<&Message>, now_ms: i64) -> Result<(), Error> {
+async fn produce(
+    to: &PartitionClient,
+    messages: Vec<&Message>,
+    now_ms: i64,
+) -> Result<(), Problem> {
     let timestamp = DateTime::from_timestamp_millis(now_ms).unwrap_or_default();
     let (mut batch, mut bytes) = (Vec::new(), 0);
     for Message { key, value } in messages {
         let size = key.len() + value.len() + RECORD_OVERHEAD;
         if bytes + size > BATCH_BYTES {
-            to.produce(std::mem::take(&mut batch), Compression::NoCompression).await?;
+            within_patience(to.produce(std::mem::take(&mut batch), Compression::NoCompression))
+                .await?;
             bytes = 0;
         }
         bytes += size;
         let (key, value) = (Some(key.clone()), Some(value.clone()));
         batch.push(Record { key, value, headers: Default::default(), timestamp });
     }
-    to.produce(batch, Compression::NoCompression).await.map(drop)
+    within_patience(to.produce(batch, Compression::NoCompression)).await.map(drop)
 }

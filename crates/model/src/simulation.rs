@@ -51,7 +51,12 @@ pub struct SimulationRequest {
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-#[serde(tag = "from", rename_all = "snake_case", deny_unknown_fields)]
+#[serde(
+    tag = "from",
+    rename_all = "snake_case",
+    deny_unknown_fields,
+    expecting = "an object whose from is seed, devices or table"
+)]
 pub enum Profiles {
     Seed,
     /// A twin of each real device, with its product and its current readings.
@@ -119,6 +124,10 @@ pub struct Simulation {
     pub start: String,
     pub tick_seconds: u32,
     pub ticks: u64,
+    pub speed: f64,
+    pub product: Option<String>,
+    #[cfg_attr(feature = "openapi", schema(value_type = Object))]
+    pub settings: JsonObject,
     /// The twins whose story is kept whatever the sink.
     pub follow: Vec<String>,
     pub created_by: String,
@@ -134,7 +143,7 @@ pub struct Simulation {
 pub struct Figures {
     /// From 0 to 1.
     pub progress: f64,
-    /// Those that every twin has finished and the sink has taken.
+    /// Those that every twin has finished. Simulated devices may still be sending their `records`.
     pub ticks_done: u64,
     /// Where the last of them ended.
     pub virtual_time: String,

@@ -26,8 +26,8 @@ pub struct Plan {
     pub ticks: u64,
     /// Flat out, if there is none.
     pub pace: Option<Pace>,
-    /// Whether its messages would reach a server before the virtual time at which they were made.
-    pub outruns_clock: bool,
+    /// Messages of a later virtual time would reach a server before that time has come.
+    pub real_until_ms: i64,
     pub concurrency: usize,
     pub follow: Vec<String>,
     /// The real time, as both clocks read it.
@@ -98,7 +98,7 @@ impl Plan {
             ticks,
             pace: (speed > 0.0)
                 .then_some(Pace { speed, from_ms: if follows_clock { now_ms } else { start_ms } }),
-            outruns_clock: is_live && !follows_clock && start_ms + length_ms - tick_ms > now_ms,
+            real_until_ms: if is_live && !follows_clock { now_ms } else { i64::MAX },
             concurrency,
             follow: request.follow.clone(),
             made: (Instant::now(), now_ms),

@@ -106,7 +106,9 @@ async fn prepare<P: Process>(setup: Setup, helpers: Helpers) -> Result<Prepared>
 fn check_loaded(twins: &[Twin], plan: &Plan) -> Result<()> {
     let count = twins.len();
     if count < plan.twins.unwrap_or(1) {
-        return Err(Problem::invalid(format!("the profile loader has too few twins: {count}")));
+        let wanted =
+            plan.twins.map(|wanted| format!(", and twins asks for {wanted}")).unwrap_or_default();
+        return Err(Problem::invalid(format!("the number of profiles is {count}{wanted}")));
     }
     check_twins(count).map_err(|_| {
         Problem::invalid(format!(

@@ -47,5 +47,5 @@ impl Workers {
 /// Only on Linux is niceness a thread's own.
 fn give_way() {
     #[cfg(target_os = "linux")]
-    let _ = rustix::process::nice(10);
+    let _ = rustix::process::nice(5);
 }

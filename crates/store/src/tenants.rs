@@ -59,6 +59,13 @@ pub async fn exceeded_device_quota(tx: &mut Tx, id: TenantId) -> Result<Option<i
     Ok((crate::devices::count(tx, id).await? > quota).then_some(quota))
 }
 
+/// How many devices its quota leaves for this simulation, if it has a quota.
+pub async fn room_for_simulation(db: &Db, id: TenantId, process_id: &str) -> Result<Option<i64>> {
+    let text = "SELECT device_quota - (SELECT count(*) FROM devices WHERE tenant_id = $1 AND coalesce(simulation, '') <> $2)
+                FROM tenants WHERE id = $1 AND device_quota IS NOT NULL";
+    Ok(sql!(text, id, process_id).numbers(db).await?.pop())
+}
+
 pub async fn message_quotas(db: &Db) -> Result<Vec<(TenantId, i64)>> {
     sql!("SELECT id, messages_per_minute FROM tenants WHERE messages_per_minute IS NOT NULL")
         .all(db)

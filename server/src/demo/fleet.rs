@@ -7,17 +7,18 @@ use muster_model::{
     fleet::NewDevice,
     simulation::{SimulationRequest, SinkKind, TwinLogin},
     thing::ThingModel,
-    time::{self, HOUR_MS},
+    time::{self, HOUR_MS, SECOND_MS},
 };
 use muster_platform::Clock;
 use muster_simulator::{
     Helpers, Plan, Process, Progress, Registry, Setup, Surroundings, Twin, Workers,
     processes::Fleet,
-    sinks::{Endpoint, MqttSink},
+    sinks::{Endpoint, MqttSink, Sink},
 };
 
 /// No run can have this name, and so take the demo's devices for its own.
 pub const MARK: &str = "the demo";
+const PAST_SECONDS: u32 = 120;
 
 pub struct Member {
     pub product_key: &'static str,
@@ -78,13 +79,14 @@ pub fn products() -> serde_json::Result<Vec<ThingModel>> {
     serde_json::from_str(include_str!("products.json"))
 }
 
-/// Up to the present it goes flat out, and from there with the clock.
+/// The past goes flat out, and what is to come with the clock.
 pub fn setup(from_ms: i64, until_ms: i64, tick_seconds: u32, clock: &Clock) -> Result<Setup> {
     let request = SimulationRequest {
         process_id: "demo".into(),
         hours: (until_ms - from_ms) as f64 / HOUR_MS as f64,
         start: Some(time::rfc3339(from_ms)),
         tick_seconds: Some(tick_seconds),
+        speed: Some((until_ms > clock.now_ms()).into()),
         ..SimulationRequest::default()
     };
     let plan = Plan::new(&request, SinkKind::Mqtt, clock.now_ms())?;
@@ -104,23 +106,30 @@ pub struct Team {
 }
 
 impl Team {
+    /// Reports what lies between its last report and `until_ms`.
+    pub async fn catch_up(&self, last_ms: i64, until_ms: i64, clock: &Clock) -> Result<()> {
+        let from_ms = last_ms + i64::from(PAST_SECONDS) * SECOND_MS;
+        if from_ms < until_ms {
+            self.run(setup(from_ms, until_ms, PAST_SECONDS, clock)?).await
+        } else {
+            Ok(())
+        }
+    }
+
     pub async fn run(&self, setup: Setup) -> Result<()> {
         let helpers = Helpers { loader: Some(Arc::new(self.twins.clone())), ..Helpers::default() };
         let (prepared, progress) = (
             Registry::built_in().prepare(Fleet::NAME, setup, helpers).await?,
             Arc::<Progress>::default(),
         );
-        let sink = MqttSink::new(
-            self.broker.clone(),
-            self.logins.clone(),
-            prepared.plan.clone(),
-            progress.clone(),
-        );
-        Ok(prepared
-            .run(
-                Box::new(sink),
-                Surroundings { workers: self.workers.clone(), redis: None, progress },
-            )
-            .await?)
+        let plan = prepared.plan.clone();
+        let mut sink =
+            MqttSink::new(self.broker.clone(), self.logins.clone(), plan, progress.clone());
+        // What a twin is told is forgotten with its run, so commands are left for the run that is live.
+        if prepared.plan.pace.is_none() {
+            drop(sink.letters());
+        }
+        let surroundings = Surroundings { workers: self.workers.clone(), redis: None, progress };
+        Ok(prepared.run(Box::new(sink), surroundings).await?)
     }
 }

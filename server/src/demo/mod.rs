@@ -11,7 +11,7 @@ use muster_model::{
     fleet::NewDevice,
     people::{NewUser, Role},
     simulation::TwinLogin,
-    time::{DAY_MS, HOUR_MS, MINUTE_MS},
+    time::{DAY_MS, HOUR_MS},
 };
 use muster_platform::{Actor, Platform};
 use muster_simulator::Workers;
@@ -72,13 +72,10 @@ pub async fn start(
         platform.report(&reporter, last_word.to_string().into()).await?;
     }
     let running = async move {
-        for (team, since_ms, until_ms) in
-            [(&dead, dead_since_ms, died_ms), (&living, living_since_ms, now_ms)]
-        {
-            if since_ms + MINUTE_MS < until_ms {
-                team.run(fleet::setup(since_ms + MINUTE_MS, until_ms, 60, &clock)?).await?;
-            }
-        }
+        tokio::try_join!(
+            dead.catch_up(dead_since_ms, died_ms, &clock),
+            living.catch_up(living_since_ms, now_ms, &clock)
+        )?;
         let now_ms = clock.now_ms();
         living.run(fleet::setup(now_ms, now_ms + 366 * DAY_MS, REPORT_SECONDS, &clock)?).await
     };

@@ -31,7 +31,8 @@ pub async fn generate(request: &Request, product: &str, out: &mut impl Write) ->
         api.send(api.request(Method::GET, &format!("/products/{product}"))).await?.json().await?;
     ensure!(!model.properties.is_empty(), "the product {product} has no properties to report");
     // Before anything is made on the server.
-    let has_outage = Fleet::has_outage(&request.setup(SinkKind::Mqtt, Vec::new())?)?;
+    let has_outage =
+        Fleet::faults(&request.setup(SinkKind::Mqtt, Vec::new())?)?.gateway_outage.is_some();
     request.prepare(SinkKind::Mqtt, vec![model.clone()]).await?;
     rlimit::increase_nofile_limit(u64::MAX)?;
 
@@ -61,7 +62,9 @@ pub async fn generate(request: &Request, product: &str, out: &mut impl Write) ->
         out,
         "{stored} records stored in {seconds:.2} s, {rate} a second, over {connections} connections"
     );
-    if !request.keep {
+    if request.keep {
+        eprintln!("muster: its devices stay until DELETE /api/v1{path}");
+    } else {
         api.send(api.request(Method::DELETE, &path))
             .await
             .with_context(|| format!("its devices are still there: DELETE /api/v1{path}"))?;

@@ -58,14 +58,8 @@ pub struct Request {
     /// [default: one for each core]
     #[arg(long, env = "MUSTER_THREADS", value_parser = clap::value_parser!(u16).range(1..=1_024))]
     threads: Option<u16>,
-    /// Write a JSON Lines file for each topic into this folder
-    #[arg(
-        long,
-        env = "MUSTER_OUT",
-        value_name = "DIR",
-        conflicts_with = "product",
-        required_unless_present = "product"
-    )]
+    /// Write a JSON Lines file for each topic into this folder, in place of any earlier run's
+    #[arg(long, env = "MUSTER_OUT", value_name = "DIR", conflicts_with = "product")]
     out: Option<PathBuf>,
     /// A fleet's thing model, as JSON, for a run into files
     #[arg(long, env = "MUSTER_MODEL", value_name = "FILE", conflicts_with = "product")]
@@ -118,7 +112,7 @@ pub async fn run(request: Request, out: &mut impl Write) -> Result<()> {
             )?;
             ran
         }
-        (None, None) => bail!("give --out or --product"),
+        (None, None) => bail!("give --out DIR to write files, or --product KEY to load a server"),
     }
 }
 
@@ -164,7 +158,7 @@ impl Request {
         let (bar, started) = (ProgressBar::new(prepared.plan.ticks), Instant::now());
         let watched = async {
             bar.set_style(ProgressStyle::with_template(
-                "{bar:30} {percent:>3}%  {eta} left  {wide_msg}",
+                "{bar:30} {percent:>3}%  {elapsed}  {wide_msg}",
             )?);
             let (mut interrupt, mut terminate) =
                 (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
@@ -188,10 +182,14 @@ impl Request {
                     has_waited = true;
                 }
                 bar.set_position(figures.ticks_done);
+                let made = match figures.records.stored {
+                    0 => format!("{} events", HumanCount(figures.events)),
+                    stored => format!("{} records stored", HumanCount(stored)),
+                };
                 bar.set_message(
-                    figures
-                        .waiting
-                        .map_or(figures.virtual_time, |cause| format!("waiting for {cause}")),
+                    figures.waiting.map_or(format!("{}  {made}", figures.virtual_time), |cause| {
+                        format!("waiting for {cause}")
+                    }),
                 );
             }
         };

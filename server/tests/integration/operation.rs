@@ -189,6 +189,9 @@ async fn the_demo_has_a_day_of_history_and_obeys() {
     app.api.desire(plug, json!({"on": false})).await;
     until(json!(["confirmed"]), async || app.api.statuses(plug).await).await;
     assert_eq!(app.api.shadow(plug).await["reported"], json!({"on": false, "power": 0.0}));
+    let obeyed_ms = app.api.shadow(plug).await["timestamp"].as_i64();
+    until(true, async || app.api.shadow(plug).await["timestamp"].as_i64() > obeyed_ms).await;
+    assert_eq!(app.api.shadow(plug).await["reported"]["on"], false);
 
     let report = "/products/site/devices/gateway-01/reconciliation";
     until(true, async || {

@@ -65,7 +65,7 @@ pub async fn list(asked: Asked) -> Result<(String, AnyView), Problem> {
     let runs = platform.simulations(actor, &page_of(fields.get("cursor").into(), 50)).await?;
     let row = |run: Simulation| {
         let size = format!(
-            "{}, {} twins for {}",
+            "{} of {} for {}",
             run.process_type,
             format::count(run.twins as u64),
             length_of(&run)

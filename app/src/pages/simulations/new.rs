@@ -135,8 +135,10 @@ fn further_fields(Asked { platform, actor, .. }: &Asked) -> AnyView {
     });
     let services = actor.require(Role::Admin).is_ok().then(|| {
         view! {
+            <Toggle summary="Outside services"><div class="stack">
             <Field label="State warmer" hint="A URL that answers with a twin's first state."><input name="warmer" type="url" autocomplete="off" /></Field>
             <Field label="Intent executor" hint="One URL on each line. They are called in order for each intent."><textarea name="executor" rows="2" spellcheck="false"></textarea></Field>
+            </div></Toggle>
         }
     });
     let sources = options(pairs(&sources[..if has_tables { 3 } else { 2 }]), "");
@@ -152,9 +154,9 @@ fn further_fields(Asked { platform, actor, .. }: &Asked) -> AnyView {
                     {number("Seed", "seed", "1", "1", u32::MAX as usize)}
                 </div>
                 <div class="row"><Field label="Profiles from"><select name="profiles">{sources}</select></Field>{table}</div>
-                {services}
             </div>
         </Toggle>
+        {services}
     }
     .into_any()
 }
@@ -199,7 +201,7 @@ pub async fn page(asked: Asked) -> Result<(String, AnyView), Problem> {
         </Field>
         {is_fleet.then(|| view! { <Field label="Product"><select name="product">{options(products, "")}</select></Field> })}
         <div class="row">
-            {number("Twins", "twins", "100", "1", limits::TWINS)}
+            <Field label="Twins"><input name="twins" type="number" min="1" max=limits::TWINS placeholder="100, or one for each profile" /></Field>
             {number("Hours", "hours", "24", "any", limits::SIMULATED_HOURS as usize)}
         </div>
         <Field label="Goes to"><select name="sink">{sinks}</select></Field>

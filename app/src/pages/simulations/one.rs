@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use muster_model::{
-    Problem,
+    Json, Problem,
     people::Role,
     simulation::{EventTopic, Figures, RunState, Simulation, SinkKind},
 };
@@ -56,14 +56,14 @@ fn tiles(run: &Simulation, clock: PageClock) -> AnyView {
     let (Figures { intents, records, states, .. }, count) = (&run.figures, format::count);
     let now_ms = time_ms(&run.figures.virtual_time);
     let time_of_day =
-        clock.format(now_ms, if run.tick_seconds < 60 { "%H:%M:%S" } else { "%H:%M" });
+        clock.format(now_ms, if run.tick_seconds < 60 { "%H:%M:%S" } else { "%-d %b %H:%M" });
     let failed = if intents.failed > 0 {
         format!(", {} failed", count(intents.failed))
     } else {
         String::new()
     };
     let mut tiles = vec![
-        tile("Virtual time", time_of_day, clock.format(now_ms, "%a %-d %b %Y, UTC%:z")),
+        tile("Virtual time", time_of_day, clock.format(now_ms, "%a %F, UTC%:z")),
         tile("Twins", count(run.twins as u64), format!("with the seed {}", run.seed)),
         tile(
             "Events",
@@ -129,7 +129,7 @@ pub async fn page(asked: Asked, id: &str) -> Result<(String, AnyView), Problem> 
         <div class="page-head"><h1>{run.process_id.clone()}</h1>{actor.require(Role::Operator).is_ok().then(|| buttons(&run))}</div>
         <p class="facts">
             <span role="status">{state_badge(run.state)}</span>
-            <span>{format!("{} for {}", run.process_type, length_of(&run))}</span>
+            <span>{format!("{}{} for {}", run.process_type, run.product.iter().map(|key| format!(" of {key}")).collect::<String>(), length_of(&run))}</span>
             <span>"Started " <Ago time_ms=run.created_at /> " by " {run.created_by.clone()}</span>
             {outputs(&run)}
             <a href="/simulations">"All simulations"</a>
@@ -141,6 +141,7 @@ pub async fn page(asked: Asked, id: &str) -> Result<(String, AnyView), Problem> 
         {tiles(&run, clock)}
         {plots::charts(&points, ", mean")?}
         <section id="stories" class="card stack narrow"><h2>"One twin's story"</h2>{story::chooser(&run, "")}</section>
+        {(!run.settings.is_empty()).then(|| view! { <section id="settings" class="card stack narrow"><h2>"Its settings"</h2><pre>{format!("{:#}", Json::from(run.settings.clone()))}</pre></section> })}
     };
     Ok((run.process_id, page.into_any()))
 }

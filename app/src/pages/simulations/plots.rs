@@ -1,7 +1,5 @@
 //! Charts of all twins together, and of one.
 
-use std::collections::BTreeSet;
-
 use leptos::prelude::*;
 use muster_model::{
     Problem,
@@ -34,6 +32,17 @@ fn line(points: &[PlotPoint], value: impl Fn(&PlotPoint) -> Option<f64>) -> Seri
     }
 }
 
+/// In that order, so that a name keeps its colour and its place while the run goes on.
+fn first_seen<'a>(names: impl Iterator<Item = &'a String>, most: usize) -> Vec<&'a String> {
+    let mut seen = Vec::new();
+    for name in names {
+        if seen.len() < most && !seen.contains(&name) {
+            seen.push(name);
+        }
+    }
+    seen
+}
+
 /// One of the actions, if there are any, and one of each metric under its name and `suffix`.
 pub fn charts(points: &[PlotPoint], suffix: &str) -> Result<AnyView, Problem> {
     let (Some(first), Some(last)) = (points.first(), points.last()) else {
@@ -41,16 +50,23 @@ pub fn charts(points: &[PlotPoint], suffix: &str) -> Result<AnyView, Problem> {
     };
     let (times, mut charts) =
         (first.timestamp..last.timestamp.max(first.timestamp + 1), Vec::new());
-    let mut actions = BTreeSet::from_iter(points.iter().flat_map(|point| point.actions.keys()));
-    // It would dwarf the others, and is what is left of them.
-    if actions.len() > 2 {
+    let mut actions = first_seen(points.iter().flat_map(|point| point.actions.keys()), ACTIONS);
+    // Where most twins are idle, that line would dwarf the others.
+    let sum = |is_idle: bool| -> f64 {
+        points
+            .iter()
+            .flat_map(|point| &point.actions)
+            .filter(|(action, _)| (*action == "IDLE") == is_idle)
+            .map(|(_, count)| count)
+            .sum()
+    };
+    if actions.len() > 1 && sum(true) > sum(false) {
         actions.retain(|action| *action != "IDLE");
     }
     let counts = |action: &String| {
         line(points, |point| Some(point.actions.get(action).copied().unwrap_or(0.0)))
     };
-    let counts =
-        Vec::from_iter(actions.into_iter().take(ACTIONS).map(|action| (action, counts(action))));
+    let counts = Vec::from_iter(actions.into_iter().map(|action| (action, counts(action))));
     if !counts.is_empty() {
         let lines = Vec::from_iter(
             counts
@@ -60,13 +76,7 @@ pub fn charts(points: &[PlotPoint], suffix: &str) -> Result<AnyView, Problem> {
         );
         charts.push(Chart::of_numbers("Actions in a tick".into(), &lines, times.clone())?);
     }
-    let mut metrics = Vec::new();
-    for name in points.iter().flat_map(|point| point.metrics.keys()) {
-        if metrics.len() < METRICS && !metrics.contains(&name) {
-            metrics.push(name);
-        }
-    }
-    for name in metrics {
+    for name in first_seen(points.iter().flat_map(|point| point.metrics.keys()), METRICS) {
         let series = line(points, |point| point.metrics.get(name).copied());
         charts.push(
             Chart::of_numbers(format!("{name}{suffix}"), &[(0, "", &series)], times.clone())?

@@ -254,6 +254,13 @@ impl Engine<'_> {
             Some(address) => self.platform.find_device(&actor, address).await?,
             None => known.cloned().ok_or_else(|| Problem::invalid("it names no device"))?,
         };
+        if known.is_some_and(|known| known.row.simulation.is_some())
+            && target.row.simulation.is_none()
+        {
+            return Err(Problem::conflict(
+                "a simulated device set it off, and that device is real",
+            ));
+        }
         let RuleCommand { desired, method, params, .. } = command.clone();
         let mut wishes = Vec::new();
         if let Some(desired) = desired {

@@ -10,7 +10,7 @@ use muster_model::{
 use muster_store::{
     Tx, account_changes,
     devices::{self, DeviceRow},
-    products, sightings, simulations,
+    products, sightings, simulations, tenants,
 };
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
@@ -47,10 +47,7 @@ impl Platform {
         let keys = vec![wanted.product.as_str(); wanted.twins];
         let made =
             self.make_simulated(actor, process_id, &keys, wanted.gateways, &self.stopping).await;
-        let Ok((logins, change)) = made else {
-            self.delete_simulated(actor, process_id).await?;
-            return made.map(|(logins, _)| logins);
-        };
+        let (logins, change) = made?;
         self.await_access(change).await;
         Ok(logins)
     }
@@ -69,8 +66,42 @@ impl Platform {
         Ok(marked?)
     }
 
-    /// A device for each product key, in order. Also returns the last change of the broker's accounts.
+    /// A device for each product key, in order, or after a failure none. Also returns the last change of the broker's accounts.
     pub(super) async fn make_simulated(
+        &self,
+        actor: &Actor,
+        process_id: &str,
+        keys: &[&str],
+        has_gateways: bool,
+        stop: &CancellationToken,
+    ) -> Result<(Vec<TwinLogin>, Option<i64>)> {
+        let made = self.make_in_steps(actor, process_id, keys, has_gateways, stop).await;
+        if made.is_err() {
+            self.delete_simulated(actor, process_id).await?;
+        }
+        made
+    }
+
+    /// Those of an earlier run of that name will have gone.
+    pub(super) async fn check_device_room(
+        &self,
+        actor: &Actor,
+        process_id: &str,
+        twins: usize,
+        has_gateways: bool,
+    ) -> Result<()> {
+        let wanted =
+            twins + if has_gateways { twins.div_ceil(limits::TWINS_PER_GATEWAY) } else { 0 };
+        match tenants::room_for_simulation(&self.db, actor.tenant, process_id).await? {
+            Some(room) if room < wanted as i64 => Err(Problem::conflict(format!(
+                "the run needs {wanted} devices, and the tenant's quota leaves room for {}",
+                room.max(0)
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    async fn make_in_steps(
         &self,
         actor: &Actor,
         process_id: &str,

@@ -136,7 +136,7 @@ impl Platform {
                     .make_simulated(actor, &plan.process_id, &keys, has_gateways, &active.stop)
                     .await?;
                 if sink == SinkKind::History {
-                    return Ok(Box::new(Backfill::new(self.clone(), logins, progress)));
+                    return Ok(Box::new(Backfill::new(self.clone(), logins, &plan, progress)));
                 }
                 progress.note(|figures| {
                     figures.waiting = Some("the broker is being told of its devices".into())

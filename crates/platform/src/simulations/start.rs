@@ -41,10 +41,19 @@ impl Platform {
             products.iter().try_for_each(|model| self.check_retained(model, &plan))?;
         }
         let setup = Setup { plan, settings: request.settings.clone(), products: products.clone() };
-        let has_outage = sink == SinkKind::Mqtt && Fleet::has_outage(&setup)?;
+        let faults = if sink.makes_devices() { Fleet::faults(&setup)? } else { Default::default() };
+        if sink == SinkKind::History && faults.bad_clocks > 0.0 {
+            return Err(Problem::invalid(
+                "bad_clocks needs the mqtt sink: a record with a bad clock gets the time of its receipt, and so has no past",
+            ));
+        }
         let prepared = registry.prepare(&request.process_type, setup, helpers).await?;
-        let has_gateways = has_outage
-            || sink == SinkKind::Mqtt && prepared.twins.len() > limits::SIMULATED_CONNECTIONS;
+        let twins = prepared.twins.len();
+        let has_gateways = sink == SinkKind::Mqtt
+            && (faults.gateway_outage.is_some() || twins > limits::SIMULATED_CONNECTIONS);
+        if sink.makes_devices() {
+            self.check_device_room(actor, &request.process_id, twins, has_gateways).await?;
+        }
 
         self.clear_away(actor, &request.process_id).await?;
         let run = self.describe_start(actor, &request, sink, &prepared);
@@ -92,6 +101,9 @@ impl Platform {
             start,
             tick_seconds: (plan.tick_ms / time::SECOND_MS) as u32,
             ticks: plan.ticks,
+            speed: plan.pace.map_or(0.0, |pace| pace.speed),
+            product: request.product.clone(),
+            settings: request.settings.clone(),
             follow: plan.follow.clone(),
             created_by: actor.name.clone(),
             created_at: self.clock.now_ms(),

@@ -1,6 +1,6 @@
 use muster_model::{Json, ack::Acknowledgement};
 
-use crate::Progress;
+use crate::{Progress, processes::fleet::kinds};
 
 const ENOUGH_RECORDS: u64 = 500;
 const ENOUGH_BYTES: usize = 256 * 1024;
@@ -10,13 +10,14 @@ const ENOUGH_BYTES: usize = 256 * 1024;
 pub struct Report {
     /// Each with a comma before it.
     records: String,
+    /// A repeat does not count.
     count: u64,
 }
 
 impl Report {
-    pub fn add(&mut self, record: &Json) {
-        self.records += ",";
-        self.records += &record.to_string();
+    /// `kind` is [`kinds::RECORD`] or [`kinds::TWICE`].
+    pub fn add(&mut self, kind: &str, record: &Json) {
+        self.records += &format!(",{record}").repeat(1 + usize::from(kind == kinds::TWICE));
         self.count += 1;
     }
 
@@ -39,15 +40,13 @@ impl Report {
         )
     }
 
-    /// A repeat counts as stored, as the server answers it.
     pub fn settle(&self, answer: &Acknowledgement, progress: &Progress) {
         let streams = answer.acks.as_deref().unwrap_or_default();
         let failure =
             answer.error.as_ref().or(streams.iter().find_map(|stream| stream.error.as_ref()));
+        let stored = streams.iter().map(|stream| stream.committed.count()).sum();
         let refused = match failure {
-            Some(_) => self
-                .count
-                .saturating_sub(streams.iter().map(|stream| stream.committed.count()).sum()),
+            Some(_) => self.count.saturating_sub(stored),
             None => streams
                 .iter()
                 .map(|stream| (stream.rejected.len() + stream.conflicts.len()) as u64)
@@ -61,7 +60,7 @@ impl Report {
             progress.note_fault(format!("the server: {reason}"));
         }
         progress.note(|figures| {
-            figures.records.stored += self.count.saturating_sub(refused);
+            figures.records.stored += stored;
             figures.records.refused += refused;
         });
     }

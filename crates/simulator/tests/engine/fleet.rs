@@ -17,7 +17,7 @@ async fn run(model: ThingModel, request: Json) -> Running {
 fn records_of(run: &Running, twin: usize) -> Vec<Json> {
     let messages = run.output.lock().messages.clone().into_iter();
     messages
-        .filter(|message| message.twin == twin && message.kind == "record")
+        .filter(|message| message.twin == twin && ["record", "twice"].contains(&message.kind))
         .map(|message| message.body)
         .collect()
 }
@@ -61,7 +61,7 @@ async fn faults_come_in_the_shares_that_were_ordered() {
         (run.history(), Vec::from_iter((0..500).map(|twin| records_of(&run, twin))));
     let count = |action: &str| history.iter().filter(|event| event["action"] == action).count();
     let repeats =
-        records.iter().flat_map(|own| own.windows(2)).filter(|pair| pair[0] == pair[1]).count();
+        run.output.lock().messages.iter().filter(|message| message.kind == "twice").count();
     let bad_clocks =
         records.iter().filter(|own| own[0]["timestamp"].as_i64().unwrap() < 86_400).count();
     assert!(
@@ -69,10 +69,7 @@ async fn faults_come_in_the_shares_that_were_ordered() {
             && (150..250).contains(&repeats)
             && (30..70).contains(&bad_clocks)
     );
-    assert_eq!(
-        (count("REPEAT"), records.concat().len()),
-        (repeats, 5_000 - count("IDLE") + repeats)
-    );
+    assert_eq!((count("REPEAT"), records.concat().len()), (repeats, 5_000 - count("IDLE")));
 }
 
 #[tokio::test]
@@ -97,6 +94,23 @@ async fn after_a_gateway_outage_every_record_follows_in_order() {
     assert_eq!(records_of(&cut, 0).iter().filter(|record| record["replayed"] == true).count(), 72);
 }
 
+#[tokio::test]
+async fn a_device_whose_state_the_cache_has_lost_begins_a_new_generation() {
+    let redis = muster_testbed::Service::redis().unwrap();
+    let (mut trial, cache) =
+        (Trial::of("fleet", json!({"twins": 1, "hours": 4})), crate::states::cache_in(&redis));
+    (trial.products, trial.redis, trial.allowed_ticks) = (vec![boiler()], cache.clone(), 1);
+    let run = trial.start().await;
+    until(2, || run.history().len()).await;
+    cache.unwrap().clear().await.unwrap();
+    let records = records_of(&run.finished().await, 0);
+    assert_eq!(
+        Json::from_iter(records.iter().map(|record| record["seq"].clone())),
+        json!([1, 2, 1, 2])
+    );
+    assert_eq!(records.chunk_by(|a, b| a["generation"] == b["generation"]).count(), 2);
+}
+
 fn any_property() -> impl Strategy<Value = Json> {
     let bound = prop_oneof![-5.0..5.0, -1e4..1e4, Just(0.0), Just(1e12)];
     let number = (
@@ -104,7 +118,7 @@ fn any_property() -> impl Strategy<Value = Json> {
         option::of(bound),
         option::of(prop_oneof![1.0..3.0, 10.0..1e6, Just(1e300)]),
         option::of(prop::sample::select(vec![0.1, 0.01, -2.0, 0.0625, 3.0])),
-        option::of(prop::sample::select(vec!["°C", "W", "%", "Hz", "furlongs"])),
+        option::of(prop::sample::select(vec!["°C", "W", "%", "kWh", "Hz", "furlongs"])),
     );
     let number = number.prop_map(|(kind, min, span, scale, unit): (_, Option<f64>, Option<f64>, _, _)| {
         json!({"type": kind, "min": min, "max": span.map(|span| min.unwrap_or(-20.0) + span), "scale": scale, "unit": unit})

@@ -54,6 +54,7 @@ async fn a_table_in_postgresql_or_sqlite_gives_the_same_twins() {
 #[tokio::test]
 async fn twins_of_real_devices_start_from_their_readings_and_leave_them_alone() {
     let (app, _) = TestApp::with_device().await;
+    app.api.put("/products/thermo/properties/product", json!({"type": "int"})).await.expect(200);
     app.add_device(json!({"name": "d2"})).await;
     app.api
         .post(&format!("{D1}/reports"), json!({"properties": {"temp": 100, "target": 7.5}}))

@@ -75,7 +75,10 @@ async fn a_bad_request_is_refused_with_its_cause_and_leaves_the_last_run() {
         (json!({"sink": "mqtt"}), "only a fleet"),
         (json!({"cache": "redis"}), "--redis-url"),
         (json!({"profiles": {"from": "table", "table": "people"}}), "--profile-database"),
-        (json!({"profiles": {"from": "devices"}, "twins": 2}), "too few twins: 1"),
+        (
+            json!({"profiles": {"from": "devices"}, "twins": 2}),
+            "profiles is 1, and twins asks for 2",
+        ),
         (json!({"warmer": "ftp://localhost/"}), "not an http or https URL"),
         (json!({"executor": [app.api.origin]}), "--allow-networks"),
         (
@@ -85,7 +88,20 @@ async fn a_bad_request_is_refused_with_its_cause_and_leaves_the_last_run() {
         (json!({"process_type": "fleet", "sink": "history", "start": "2100-01-01"}), "future"),
         (fleet(json!({"faults": {"repeats": 5}})), "repeats is a share"),
         (fleet(json!({"properties": {"note": {}}})), "no number of that name"),
-        (fleet(json!({"properties": {"temp": {"switch": "hum"}}})), "writable switch"),
+        (
+            fleet(json!({"properties": {"temp": {"switch": "hum"}}})),
+            "not a writable switch: its product has valve",
+        ),
+        (fleet(json!({"properties": {"temp": {"mean": 300}}})), "outside the bounds"),
+        (
+            fleet(json!({"faults": {"gateway_outage": {"after_hours": 2, "hours": 1}}})),
+            "before the run ends",
+        ),
+        (
+            json!({"process_type": "fleet", "sink": "history", "settings": {"faults": {"bad_clocks": 0.1}}}),
+            "has no past",
+        ),
+        (json!({"profiles": "devices"}), "seed, devices or table"),
     ] {
         try_start(&app.api, request).await.expect_problem(400, cause);
     }

@@ -6,6 +6,7 @@ use muster_model::{Json, JsonObject, Problem, Value, excerpt, thing::ThingModel,
 use serde::{Deserialize, Serialize};
 
 use super::{
+    guess::is_switched,
     settings::{LARGEST, Settings},
     signal::Signal,
 };
@@ -51,7 +52,9 @@ impl Device {
     pub(super) fn new(product: Arc<Product>, twin: &Twin, dice: Dice) -> Result<Self> {
         let mut given = BTreeMap::new();
         for (place, Signal { name, property, .. }) in product.signals.iter().enumerate() {
-            let value = match twin.parameter(name) {
+            // That parameter names the twin's product.
+            let value = match twin.parameter(name).filter(|_| !name.eq_ignore_ascii_case("product"))
+            {
                 Some(value) if property.writable => Some(
                     property
                         .read_desired(value)
@@ -147,12 +150,8 @@ impl Device {
 
     /// The middle of a measured number, and whether it moves about it.
     fn aim(&self, told: &Told, place: usize) -> (f64, bool) {
-        let signals = &self.product.signals;
-        let signal = &signals[place];
-        if signal
-            .switch
-            .is_some_and(|switch| self.setting(told, switch) != signals[switch].first_setting())
-        {
+        let signal = &self.product.signals[place];
+        if signal.switch.is_some_and(|switch| is_switched(&self.setting(told, switch))) {
             return (signal.switched, signal.switched != 0.0);
         }
         let followed = signal.follows.map(|followed| self.setting(told, followed));

@@ -1,6 +1,7 @@
 //! Devices made from thing models, with the faults of real ones.
 
 mod device;
+mod guess;
 mod settings;
 mod signal;
 
@@ -17,16 +18,16 @@ use muster_model::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use self::{
-    device::Product,
-    settings::{Faults, Settings},
-};
+pub use self::settings::Faults;
+use self::{device::Product, settings::Settings};
 use crate::{Action, Dice, Plan, Process, Result, Setup, Turn, Twin};
 
 /// The messages that a fleet's twins send.
 pub mod kinds {
     /// A record of the device protocol.
     pub const RECORD: &str = "record";
+    /// One that is to be sent twice.
+    pub const TWICE: &str = "twice";
     /// The answer to a command.
     pub const REPLY: &str = "reply";
     /// The device is off.
@@ -50,6 +51,8 @@ pub struct Fleet {
 pub struct State {
     #[serde(flatten)]
     told: Told,
+    /// The tick of its first record. It is in the generation, since a state that the cache has lost counts from 1 again.
+    counts_from: Option<u64>,
     /// The last that was used.
     seq: u64,
     /// The first tick that an outage has held back.
@@ -62,9 +65,9 @@ impl Fleet {
         pick(products, |model| &model.key, twin)
     }
 
-    /// If so, its devices must connect through gateways.
-    pub fn has_outage(setup: &Setup) -> Result<bool> {
-        Ok(setup.read_settings::<Settings>()?.faults.gateway_outage.is_some())
+    /// With a gateway outage among them, its devices must connect through gateways.
+    pub fn faults(setup: &Setup) -> Result<Faults> {
+        Ok(setup.read_settings::<Settings>()?.faults)
     }
 
     fn is_off(&self, device: &Device, plan: &Plan, tick: u64) -> bool {
@@ -85,15 +88,17 @@ impl Fleet {
         state.seq = state.seq.saturating_add(1);
         let (plan, dice, is_replayed) =
             (turn.plan, device.dice.at(time_ms as u64), time_ms < turn.time_ms);
+        let generation =
+            format!("{}-{}", self.generation, state.counts_from.get_or_insert(turn.tick));
         let daily = turn.hours() / 24.0;
         let record = || {
             let properties = device.properties(&state.told, plan, time_ms);
             let mut record =
-                json!({"generation": self.generation, "seq": state.seq, "properties": properties});
+                json!({"generation": generation, "seq": state.seq, "properties": properties});
             if device.dice.chance("bad clock", self.faults.bad_clocks) {
                 record["timestamp"] = ((time_ms - plan.start_ms) / 1_000).into();
-            } else if !plan.outruns_clock {
-                // A time that is still to come would pass for a bad clock's, so such a run sends none.
+            } else if time_ms <= plan.real_until_ms {
+                // A time that is still to come would pass for a bad clock's, so none is sent for it.
                 record["timestamp"] = time_ms.into();
             }
             if is_replayed {
@@ -107,9 +112,7 @@ impl Fleet {
             record
         };
         let is_repeated = dice.chance("repeat", self.faults.repeats);
-        for _ in 0..=u8::from(is_repeated) {
-            turn.send(kinds::RECORD, record);
-        }
+        turn.send(if is_repeated { kinds::TWICE } else { kinds::RECORD }, record);
         is_repeated
     }
 }
@@ -139,7 +142,7 @@ impl Process for Fleet {
                 "a fleet is made from a product that has properties, and there is none",
             ));
         }
-        settings.check(&setup.products)?;
+        settings.check(&setup.products, &setup.plan)?;
         Ok(Self {
             products: setup
                 .products

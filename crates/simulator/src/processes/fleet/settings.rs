@@ -1,9 +1,14 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use muster_model::{Problem, excerpt, thing::ThingModel};
+use muster_model::{
+    Problem, excerpt,
+    thing::{Property, ThingModel},
+    time::HOUR_MS,
+};
 use serde::Deserialize;
 
-use crate::Result;
+use super::guess::is_switch;
+use crate::{Plan, Result};
 
 /// Beyond this a sum of readings could overflow.
 pub const LARGEST: f64 = 1e15;
@@ -54,7 +59,7 @@ pub struct Outage {
 }
 
 impl Settings {
-    pub fn check(&self, products: &[ThingModel]) -> Result<()> {
+    pub fn check(&self, products: &[ThingModel], plan: &Plan) -> Result<()> {
         let Faults { dropouts, bad_clocks, repeats, gateway_outage } = self.faults;
         for (name, share) in
             [("dropouts", dropouts), ("bad_clocks", bad_clocks), ("repeats", repeats)]
@@ -63,9 +68,12 @@ impl Settings {
                 return Err(Problem::invalid(format!("{name} is a share, from 0 to 1")));
             }
         }
-        if gateway_outage.is_some_and(|outage| outage.after_hours < 0.0 || outage.hours <= 0.0) {
+        let hours = (plan.time_of(plan.ticks) - plan.start_ms) as f64 / HOUR_MS as f64;
+        if gateway_outage.is_some_and(|outage| {
+            !(0.0..hours).contains(&outage.after_hours) || outage.hours <= 0.0
+        }) {
             return Err(Problem::invalid(
-                "a gateway_outage begins in the run and lasts for over 0 hours",
+                "a gateway_outage must begin before the run ends, and last for over 0 hours",
             ));
         }
         for (name, shape) in &self.properties {
@@ -78,42 +86,52 @@ impl Settings {
 }
 
 impl Shape {
-    fn check(&self, name: &str, products: &[ThingModel]) -> Result<(), &'static str> {
+    fn check(&self, name: &str, products: &[ThingModel]) -> Result<(), String> {
         let having = || {
-            products.iter().filter(|model| {
-                model.properties.get(name).is_some_and(|property| property.kind.is_number())
+            let found =
+                products.iter().filter_map(|model| Some((model, model.properties.get(name)?)));
+            found.filter(|(_, property)| property.kind.is_number())
+        };
+        if having().next().is_none() {
+            return Err("the fleet has no number of that name".into());
+        }
+        let Self { mean, swing, peak_hour, noise, drift_per_day, switched, lag_minutes, .. } =
+            *self;
+        if [mean, swing, peak_hour, noise, drift_per_day, switched, lag_minutes]
+            .into_iter()
+            .flatten()
+            .any(|number| number.abs() > LARGEST)
+        {
+            return Err("its figures must lie within ±1e15".into());
+        }
+        let is_outside = |mean: f64| {
+            having().all(|(_, property)| {
+                property.min.is_some_and(|min| mean < min)
+                    || property.max.is_some_and(|max| mean > max)
             })
         };
-        let writable = |name: &String| {
-            Vec::from_iter(having().filter_map(|model| {
-                model.properties.get(name).filter(|property| property.writable)
-            }))
-        };
-        let numbers = [
-            self.mean,
-            self.swing,
-            self.peak_hour,
-            self.noise,
-            self.drift_per_day,
-            self.switched,
-            self.lag_minutes,
-        ];
-        if having().next().is_none() {
-            Err("the fleet has no number of that name")
-        } else if numbers.into_iter().flatten().any(|number| number.abs() > LARGEST) {
-            Err("its figures must lie within ±1e15")
-        } else if self
-            .follows
-            .as_ref()
-            .is_some_and(|name| !writable(name).iter().any(|property| property.kind.is_number()))
-        {
-            Err("follows must name a writable number")
-        } else if self.switch.as_ref().is_some_and(|name| {
-            !writable(name).iter().any(|property| property.switch_positions().is_some())
-        }) {
-            Err("switch must name a writable switch")
-        } else {
-            Ok(())
+        if mean.is_some_and(is_outside) {
+            return Err("its mean is outside the bounds in its thing model".into());
         }
+        let names_one =
+            |key: &str, given: &Option<String>, what: &str, fits: fn(&Property) -> bool| {
+                let fitting = having()
+                    .flat_map(|(model, _)| &model.properties)
+                    .filter(|(_, other)| fits(other));
+                let fitting =
+                    Vec::from_iter(BTreeSet::from_iter(fitting.map(|(name, _)| name.as_str())));
+                let Some(given) = given.as_deref().filter(|given| !fitting.contains(given)) else {
+                    return Ok(());
+                };
+                let fitting = if fitting.is_empty() { "none".into() } else { fitting.join(", ") };
+                Err(format!(
+                    "{key} is {}, which is not a writable {what}: its product has {fitting}",
+                    excerpt(given)
+                ))
+            };
+        names_one("follows", &self.follows, "number", |other| {
+            other.writable && other.kind.is_number()
+        })?;
+        names_one("switch", &self.switch, "switch", is_switch)
     }
 }

@@ -90,7 +90,7 @@ impl Link {
                     (device.product_key().into(), device.name().into());
             }
             match kind {
-                kinds::RECORD => report.add(&body),
+                kinds::RECORD | kinds::TWICE => report.add(kind, &body),
                 kinds::REPLY => self.answer_call(&body).await,
                 kinds::OFF if is_gateway => {}
                 _ => {
@@ -135,7 +135,8 @@ impl Link {
                 Err(Failure::Lost(cause)) => cause,
             };
             self.session = None;
-            progress.hold_up(format!("{name}: {cause}")).await;
+            let Endpoint { host, port, .. } = &self.shared.endpoint;
+            progress.hold_up(format!("the broker at {host}:{port}, as {name}: {cause}")).await;
         }
         // As with a real device that has been disabled or deleted, the others go on.
         report.refuse(format!("the broker refuses the login of {name}"), &progress);

@@ -93,5 +93,6 @@ fn endpoint(request: &Request) -> Result<Endpoint> {
         Some(_) => bail!("--broker must be like mqtt://HOST:PORT, or mqtts://"),
     };
     endpoint.grace = ACCOUNTS_GRACE;
+    endpoint.records_in_flight = limits::SIMULATED_CONNECTIONS as u32;
     Ok(endpoint)
 }

@@ -25,6 +25,10 @@ impl Report {
         self.records.len()
     }
 
+    pub fn records(&self) -> u64 {
+        self.count
+    }
+
     pub fn is_empty(&self) -> bool {
         self.count == 0
     }

@@ -4,6 +4,7 @@
 
 mod clock;
 mod fleet;
+mod in_flight;
 mod intents;
 mod outputs;
 mod states;

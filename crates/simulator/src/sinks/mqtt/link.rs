@@ -32,6 +32,7 @@ pub struct Shared {
     pub progress: Arc<Progress>,
     pub post: mpsc::Sender<Letter>,
     pub connecting: Semaphore,
+    pub in_flight: Semaphore,
 }
 
 pub struct Link {
@@ -147,6 +148,16 @@ impl Link {
             self.session = Some(self.connect().await?);
             self.grace_ends = Instant::now();
         }
+        let shared = self.shared.clone();
+        let records = report.records().min(shared.endpoint.records_in_flight.into());
+        let mut turn = std::pin::pin!(shared.in_flight.acquire_many(records as u32));
+        let _room = loop {
+            tokio::select! {
+                biased;
+                room = &mut turn => break room,
+                heard = self.hear() => drop(heard?),
+            }
+        };
         self.reports += 1;
         self.publish(Uplink::Report, report.payload(self.reports))?;
         let id = Some(Json::from(self.reports.to_string()));

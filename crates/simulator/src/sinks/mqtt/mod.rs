@@ -28,6 +28,8 @@ pub struct Endpoint {
     transport: Transport,
     /// How long a login may be refused at first, while the broker learns of new accounts.
     pub grace: Duration,
+    /// Of records that are not answered yet. A whole fleet's in one commit would time out every other sender.
+    pub records_in_flight: u32,
 }
 
 pub struct MqttSink {
@@ -39,7 +41,13 @@ pub struct MqttSink {
 
 impl Endpoint {
     pub fn plain(host: &str, port: u16) -> Self {
-        Self { host: host.into(), port, transport: Transport::Tcp, grace: Duration::ZERO }
+        Self {
+            host: host.into(),
+            port,
+            transport: Transport::Tcp,
+            grace: Duration::ZERO,
+            records_in_flight: 1_000,
+        }
     }
 
     /// `authority` is PEM, and is trusted besides the system's.
@@ -60,6 +68,7 @@ impl MqttSink {
         let twins: usize = logins.iter().map(|login| login.devices.len()).sum();
         let (post, letters) = mpsc::channel(1_024 + 4 * twins);
         let shared = Arc::new(Shared {
+            in_flight: Semaphore::new(endpoint.records_in_flight as usize),
             endpoint,
             plan,
             progress,

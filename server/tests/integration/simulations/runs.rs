@@ -118,13 +118,13 @@ async fn a_bad_request_is_refused_with_its_cause_and_leaves_the_last_run() {
 #[tokio::test]
 async fn a_running_id_is_taken_until_it_is_stopped_with_whole_ticks_in_its_file() {
     let app = TestApp::start().await;
-    let long = json!({"hours": 744, "twins": 1_000});
+    let long = json!({"hours": 8_000, "twins": 1_000});
     try_start(&app.api, long.clone()).await.expect(202);
     try_start(&app.api, json!({})).await.expect_problem(409, "is running");
     until(true, async || read(&app.api).await["ticks_done"].as_u64() > Some(0)).await;
     let run = app.api.post("/simulations/stop", json!({"process_id": "run"})).await.expect(200);
     let ticks = run["ticks_done"].as_u64().unwrap();
-    assert!(run["state"] == "stopped" && ticks < 744, "{run}");
+    assert!(run["state"] == "stopped" && ticks < 8_000, "{run}");
     assert_eq!((history(&app.api).await.len() as u64, read(&app.api).await), (1_000 * ticks, run));
 
     for id in ["run", "b", "c", "d"] {

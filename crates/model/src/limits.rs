@@ -109,6 +109,38 @@ pub const SIMULATIONS_AT_ONCE: usize = 4;
 /// In one tenant.
 pub const SIMULATIONS: usize = 1_000;
 
+/// In one tenant.
+pub const CONSUMERS: usize = 200;
+pub const CONSUMER_NAME_CHARS: usize = 40;
+/// Of endpoints, of upstreams, of keys and of exports.
+pub const PARTS_PER_CONSUMER: usize = 200;
+pub const CONSUMER_CONCURRENCY: u32 = 1_000;
+pub const CONSUMER_SECONDS: u32 = 300;
+pub const ENDPOINT_BYTES: usize = 256 * 1024;
+pub const STEPS_PER_ENDPOINT: usize = 64;
+/// Of branches, and of declared fields.
+pub const ENDPOINT_DEPTH: usize = 8;
+pub const VERSIONS_PER_ENDPOINT: i64 = 100;
+/// Of a request's body, and of one upstream answer.
+pub const BODY_BYTES: usize = 16 * 1024 * 1024;
+pub const BODY_DEPTH: usize = 64;
+/// Of a step's result, and of an answer.
+pub const RESULT_BYTES: usize = 64 * 1024 * 1024;
+/// What one step reads from Muster.
+pub const RESULT_ITEMS: usize = 200_000;
+/// What one step is repeated for.
+pub const EACH_ITEMS: usize = 10_000;
+pub const EACH_CONCURRENCY: u32 = 32;
+pub const UPSTREAM_RETRIES: u32 = 5;
+pub const PROGRAM_MEMORY_BYTES: u64 = 512 * 1024 * 1024;
+/// Of one consumer. More wait.
+pub const PROGRAMS_AT_ONCE: usize = 4;
+pub const ANSWER_COLUMNS: usize = 1_000;
+/// Of one consumer's requests, and again of those that failed.
+pub const LOGGED_REQUESTS: usize = 5_000;
+pub const EXPORT_SECONDS: u32 = 600;
+pub const RUNS_PER_EXPORT: i64 = 1_000;
+
 pub const LIST_PAGE: usize = 1_000;
 pub const HISTORY_PAGE: usize = 100_000;
 

@@ -7,6 +7,7 @@ mod clock;
 mod commands;
 mod commit;
 mod connections;
+mod consumers;
 mod dashboards;
 mod external;
 mod fleet;
@@ -15,7 +16,7 @@ mod ingest;
 mod lifecycle;
 mod live;
 mod metrics;
-mod notation;
+pub mod notation;
 mod notifications;
 mod people;
 mod presence;
@@ -23,11 +24,11 @@ mod projections;
 mod reconciliation;
 mod registry;
 mod rules;
-mod secrets;
+pub mod secrets;
 mod services;
 mod simulations;
 mod system;
-mod table;
+pub mod table;
 mod tenants;
 mod upkeep;
 
@@ -35,7 +36,7 @@ use std::{fmt::Display, sync::Arc};
 
 pub use actor::Actor;
 pub use clock::Clock;
-pub use fleet::{DeviceState, templates};
+pub use fleet::{DeviceEntry, DeviceState, Saving, templates};
 pub use history::named_zone;
 pub use ingest::Reporter;
 use muster_broker::Broker;
@@ -93,7 +94,7 @@ pub struct Platform {
 
 impl Platform {
     /// Commits a change together with its entry in the audit log, and tells the tenant's open pages.
-    async fn commit_change(
+    pub async fn commit_change(
         &self,
         mut tx: Tx,
         actor: &Actor,

@@ -32,6 +32,19 @@ impl Table {
         wanted: &str,
         rank: impl Fn(&StringRecord) -> Option<usize>,
     ) -> Result<Self> {
+        let table = Self::read_even_empty(bytes, what, wanted, rank)?;
+        if table.rows().next().is_none() {
+            return Err(Problem::invalid(format!("{what} has a header and no rows")));
+        }
+        Ok(table)
+    }
+
+    pub fn read_even_empty(
+        bytes: &[u8],
+        what: &str,
+        wanted: &str,
+        rank: impl Fn(&StringRecord) -> Option<usize>,
+    ) -> Result<Self> {
         let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
         if is_malformed {
             return Err(Problem::invalid(format!(
@@ -62,11 +75,7 @@ impl Table {
                 "line {line} of {what} opens a quote that is never closed"
             )));
         }
-        let table = Self { text, separator, header_line, header };
-        if table.rows().next().is_none() {
-            return Err(Problem::invalid(format!("{what} has a header and no rows")));
-        }
-        Ok(table)
+        Ok(Self { text, separator, header_line, header })
     }
 
     /// Each with the line on which it begins. The header may come again, where two exports were joined.

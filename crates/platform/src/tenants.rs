@@ -7,7 +7,7 @@ use muster_model::{
     tenant::{Tenant, TenantSettings},
     time::MINUTE_MS,
 };
-use muster_store::{DEFAULT_TENANT, Tx, products, tenants};
+use muster_store::{DEFAULT_TENANT, Tx, consumers, products, tenants};
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -60,6 +60,9 @@ impl Platform {
             return Err(Problem::conflict("the tenant still has devices: delete them first"));
         }
         Self::check_no_simulations(&mut tx, id).await?;
+        if consumers::count(&mut tx, id).await? > 0 {
+            return Err(Problem::conflict("the tenant still has consumers: delete them first"));
+        }
         let owned = products::all(&self.db).await?.into_iter().filter(|row| row.tenant_id == id);
         let rules = muster_store::rules::list(&mut tx, id).await?;
         tenants::delete(&mut tx, id).await?;

@@ -18,6 +18,7 @@ use std::sync::Arc;
 pub use bulk::Jobs;
 pub(crate) use devices::renew_credentials;
 pub use directory::Directory;
+pub use import::{DeviceEntry, Saving};
 pub use listing::DeviceState;
 pub use model_file::templates;
 use muster_model::{DeviceAddress, Problem, check_label};

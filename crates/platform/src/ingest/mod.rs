@@ -25,6 +25,16 @@ pub struct Reporter(Known);
 impl Platform {
     pub async fn reporter_for(&self, actor: &Actor, address: &DeviceAddress) -> Result<Reporter> {
         actor.require(Role::Operator)?;
+        self.reporter_in_reach(actor, address).await
+    }
+
+    /// The same for a consumer, which may report for the devices of its groups.
+    pub async fn reporter_in_reach(
+        &self,
+        actor: &Actor,
+        address: &DeviceAddress,
+    ) -> Result<Reporter> {
+        actor.require_to_command()?;
         let device = self.find_device(actor, address).await?;
         if device.row.disabled {
             return Err(ProblemKind::Forbidden.because("the device is disabled"));

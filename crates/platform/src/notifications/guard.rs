@@ -87,13 +87,13 @@ impl Guard {
     }
 
     /// It uses no proxy and follows no redirect, since either would lead past the guard.
-    pub(crate) fn client(&self) -> reqwest::Result<reqwest::Client> {
+    pub fn client(&self) -> reqwest::Result<reqwest::Client> {
         let builder = reqwest::Client::builder().user_agent("Muster").dns_resolver(self.clone());
         builder.no_proxy().redirect(reqwest::redirect::Policy::none()).build()
     }
 
     /// A host's name is checked when it is resolved, so that the address that is checked is the one that is used.
-    pub(crate) fn check(&self, url: &Url) -> Result<(), Blocked> {
+    pub fn check(&self, url: &Url) -> Result<(), Blocked> {
         let address: IpAddr = match url.host() {
             Some(Host::Ipv4(address)) => address.into(),
             Some(Host::Ipv6(address)) => address.into(),

@@ -9,7 +9,7 @@ use super::People;
 use crate::{Actor, Result, actor::Reach};
 
 impl People {
-    pub(super) async fn limited_to(
+    pub(crate) async fn limited_to(
         &self,
         actor: Actor,
         groups: Option<Vec<GroupId>>,

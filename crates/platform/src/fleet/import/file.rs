@@ -34,10 +34,14 @@ pub struct Listed {
     pub line: u64,
     pub address: DeviceAddress,
     pub label: Option<String>,
-    /// The whole cell.
-    pub tags: Option<String>,
+    pub tags: Option<Tags>,
     pub gateway: Option<bool>,
     pub via: Option<Option<DeviceAddress>>,
+}
+
+pub enum Tags {
+    Cell(String),
+    List(Vec<String>),
 }
 
 fn column_of(title: &str) -> Option<Column> {
@@ -123,7 +127,7 @@ fn read_row<'a>(
         address: DeviceAddress::new(product_key, cell(Column::Name).unwrap_or_default())
             .map_err(|problem| problem.message)?,
         label: cell(Column::Label).map(String::from),
-        tags: cell(Column::Tags).map(String::from),
+        tags: cell(Column::Tags).map(|cell| Tags::Cell(cell.into())),
         gateway: cell(Column::Gateway).map(flag).transpose()?,
         via: cell(Column::Via)
             .map(via)

@@ -2,6 +2,7 @@
 //!
 //! Rows are read and written many at a time, because ingest waits while the transaction is open.
 
+mod entries;
 mod file;
 
 use std::collections::HashMap;
@@ -19,7 +20,11 @@ use muster_store::{
     products, sightings,
 };
 
-use self::file::{DeviceList, Listed};
+pub use self::entries::{DeviceEntry, Saving};
+use self::{
+    entries::keep_in_reach,
+    file::{DeviceList, Listed, Tags},
+};
 use super::{
     devices::{apply, gateway_for, renew_credentials},
     export::BETWEEN_TAGS,
@@ -28,6 +33,8 @@ use crate::{Actor, Platform, Result, registry::Product};
 
 struct Importing<'a> {
     tx: Tx,
+    actor: &'a Actor,
+    saving: Saving,
     product: &'a Product,
     now_ms: i64,
     result: Import,
@@ -49,14 +56,34 @@ impl Platform {
     ) -> Result<Import> {
         actor.require(Role::Operator)?;
         let product = self.find_product(actor, product_key).await?;
-        let DeviceList { rows, errors, ignored_columns } = DeviceList::read(file, product_key)?;
+        let list = DeviceList::read(file, product_key)?;
+        let result = self.import_list(actor, &product, list, Saving::ALL, is_preview).await?;
+        if is_preview || result.errors.is_empty() {
+            Ok(result)
+        } else {
+            Err(refusal(&result.errors))
+        }
+    }
+
+    /// Saves nothing if the result has errors.
+    async fn import_list(
+        &self,
+        actor: &Actor,
+        product: &Product,
+        DeviceList { rows, errors, ignored_columns }: DeviceList,
+        saving: Saving,
+        is_preview: bool,
+    ) -> Result<Import> {
+        let product_key = product.model.key.as_str();
         let mut tx = self.db.begin().await?;
         products::by_key(&mut tx, product_key)
             .await?
             .ok_or_else(|| Problem::not_found("product", product_key))?;
         let mut importing = Importing {
             tx,
-            product: &product,
+            actor,
+            saving,
+            product,
             now_ms: self.clock.now_ms(),
             result: Import { errors, ignored_columns, ..Import::default() },
             gateways: HashMap::new(),
@@ -79,13 +106,11 @@ impl Platform {
         }
         result.devices.sort_by_key(|device| device.line);
         result.errors.sort_by_key(|error| error.line);
-        if is_preview {
+        if is_preview || !result.errors.is_empty() {
             result.devices.iter_mut().for_each(|device| device.credentials = None);
             return Ok(result);
         }
-        if !result.errors.is_empty() {
-            return Err(refusal(&result.errors));
-        }
+        keep_in_reach(&mut tx, actor, product, &created).await?;
         sightings::delete_many(&mut tx, &created).await?;
         let change = self.note_new_logins(&mut tx, &created).await?;
         let details = serde_json::json!({"created": result.created, "updated": result.updated});
@@ -148,6 +173,7 @@ impl Importing<'_> {
         listed: Listed,
     ) -> Result<Option<DeviceRow>> {
         let Listed { line, address, label, tags, gateway, via } = listed;
+        self.saving.check(self.actor, &address, before.as_ref())?;
         let mut row = before.clone().unwrap_or_else(|| DeviceRow {
             tenant_id: self.product.tenant,
             product_id: self.product.id,
@@ -155,9 +181,12 @@ impl Importing<'_> {
             created_ms: self.now_ms,
             ..DeviceRow::default()
         });
-        // A cell that is as it was exported changes nothing, so a tag that holds a comma survives.
-        let tags = tags.filter(|cell| *cell != row.tags.join(BETWEEN_TAGS));
-        let tags = tags.map(|cell| cell.split([',', ';', '|']).map(String::from).collect());
+        let tags = tags.and_then(|tags| match tags {
+            // A cell that is as it was exported changes nothing, so a tag that holds a comma survives.
+            Tags::Cell(cell) if cell == row.tags.join(BETWEEN_TAGS) => None,
+            Tags::Cell(cell) => Some(cell.split([',', ';', '|']).map(String::from).collect()),
+            Tags::List(tags) => Some(tags),
+        });
         let label = label.filter(|label| label != row.label.trim());
         apply(
             &mut self.tx,

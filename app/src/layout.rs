@@ -55,6 +55,7 @@ pub fn Console() -> impl IntoView {
                         {link("/products", Symbol::Box, "Products")}
                         {(!viewer.is_limited).then(|| link("/simulations", Symbol::Flask, "Simulations"))}
                         {has_role(Role::Admin).then(|| link("/gateways", Symbol::Relay, "Gateways"))}
+                        {has_role(Role::Admin).then(|| link("/integrations", Symbol::Plug, "Integrations"))}
                         {has_role(Role::Admin).then(|| link("/access", Symbol::Key, "Access"))}
                         {viewer.is_server_admin.then(|| link("/system", Symbol::Stack, "System"))}
                     </div>

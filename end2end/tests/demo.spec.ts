@@ -14,6 +14,8 @@ const DASHBOARD_PAGES = ["", "/1", "/2", "/1?mode=edit", "/1?mode=widget&place=0
 const RULE_PAGES = ["", "/10?name=Warm&product=thermostat&if.0.what=property:temperature&if.0.limit=22&hours=on&do.0.what=call&try=on", "/10", "/12"].map((path) => `/rules${path}`);
 const ALERT_PAGES = ["", "?state=all", "/1", "/silences", "/channels?type=twilio", "/deliveries", ...RULE_PAGES].map((path) => `/alerts${path}`);
 const SIMULATION_PAGES = ["", "/new", "/new?type=household", "/homes", "/homes/story?twin=twin-00042"].map((path) => `/simulations${path}`);
+const BUILDER_PAGES = ["?at=request", "?at=/steps/0/else/1", "?at=%2B/steps/1"].map((query) => `/endpoints/climate${query}`);
+const CONSUMER_PAGES = ["", "/upstreams", "/access", "/exports", "/requests", "/docs", "/settings", ...BUILDER_PAGES].map((path) => `/integrations/erp${path}`);
 const GATEWAY_PAGES = ["", "/site/gateway-01/report", "/snapshots", "/snapshots/1", "/plan"].map((path) => `/gateways${path}`);
 
 async function expectAccessibleAndFitting(page: Page, path: string): Promise<void> {
@@ -51,6 +53,17 @@ test("the demo's rules fire", async ({ page }) => {
   await expect(page.getByRole("row", { name: /Historical/ }).first()).toBeVisible();
 });
 
+test("the demo's consumer answers anyone, and has a page of docs", async ({ page, server }) => {
+  const ask = async (path: string) => (await fetch(`${server.url}/x/erp${path}`)).text();
+  expect(await ask("/equipment?area=yard&format=csv")).toContain("yard,tank-01,Rainwater tank,");
+  await expect.poll(() => ask("/climate/climate-01?hours=3&format=xml")).toMatch(/<reading><time>[^<]+<\/time><celsius>\d/);
+  await page.setViewportSize(PHONE);
+  await page.goto("/x/erp/docs");
+  await expect(page.getByRole("heading", { name: "GET /climate/{name}" })).toBeVisible();
+  expect((await new AxeBuilder({ page }).options({ preload: false }).analyze()).violations).toEqual([]);
+  expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(PHONE.width);
+});
+
 for (const [name, viewport] of [["a desktop", { width: 1280, height: 800 }], ["a phone", PHONE]] as const) {
   test(`every page is accessible and fits ${name}`, async ({ page, server, expectedErrors }) => {
     test.setTimeout(900_000);
@@ -66,9 +79,11 @@ for (const [name, viewport] of [["a desktop", { width: 1280, height: 800 }], ["a
     const link = await server.post<{ token: string }>("/dashboards/1/links", {});
     const invitation = await server.post<{ token: string }>("/invitations", { role: "viewer", note: "Night shift" });
     const linked = [`/shared/${link.token}`, `/join?token=${invitation.token}`];
+    await server.post("/consumers/erp/endpoints/climate/trial?keep=true", { parameters: { name: "climate-01" } });
+    for (const name of ["climate-01", "nobody"]) await fetch(`${server.url}/x/erp/climate/${name}`);
     await page.setViewportSize(viewport);
     await enter(page);
-    for (const path of [...PAGES, ...CONSOLE_PAGES, ...DASHBOARD_PAGES, ...ALERT_PAGES, ...SIMULATION_PAGES, ...GATEWAY_PAGES, ...PRODUCT_PAGES, ...ACCESS_PAGES, ...MORE_PAGES, ...linked]) {
+    for (const path of [...PAGES, ...CONSOLE_PAGES, ...DASHBOARD_PAGES, ...ALERT_PAGES, ...SIMULATION_PAGES, "/integrations", ...CONSUMER_PAGES, ...GATEWAY_PAGES, ...PRODUCT_PAGES, ...ACCESS_PAGES, ...MORE_PAGES, ...linked]) {
       await expectAccessibleAndFitting(page, path);
     }
   });

@@ -1,12 +1,20 @@
 use std::process::ExitCode;
 
-#[tokio::main]
-async fn main() -> ExitCode {
-    match muster::run_command_line().await {
+fn main() -> ExitCode {
+    // Before any runtime, of which a worker needs none.
+    let is_worker = std::env::args_os()
+        .nth(1)
+        .is_some_and(|first| first == muster_integrations::WORKER_ARGUMENT);
+    match if is_worker { muster_integrations::work().map_err(Into::into) } else { run() } {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("muster: {error:#}");
             ExitCode::from(if error.is::<muster::Unexplained>() { 3 } else { 1 })
         }
     }
+}
+
+#[tokio::main]
+async fn run() -> anyhow::Result<()> {
+    muster::run_command_line().await
 }

@@ -13,8 +13,10 @@ use axum_server::{
     accept::NoDelayAcceptor,
     tls_rustls::{RustlsAcceptor, RustlsConfig},
 };
+use futures_util::future::join_all;
 use muster_app::server::{Logins, Site};
 use muster_broker::{Listeners, Transport, bridge::Accounts};
+use muster_integrations::Integrations;
 use muster_platform::{Clock, DataFolder, Platform};
 use muster_simulator::sinks::Endpoint;
 use tempfile::TempDir;
@@ -25,7 +27,7 @@ use crate::{
     Options,
     config::endpoint_of,
     demo,
-    http::{self, Context as HttpContext, assets},
+    http::{self, Context as HttpContext, assets, certificates::asking_config},
 };
 
 const LAST_REQUESTS: Duration = Duration::from_secs(5);
@@ -33,12 +35,15 @@ const LAST_REQUESTS: Duration = Duration::from_secs(5);
 pub struct Server {
     pub platform: Arc<Platform>,
     pub http: SocketAddr,
+    /// Where consumers are asked for client certificates.
+    pub consumers_tls: Option<SocketAddr>,
     /// Plain MQTT comes first. Empty with an external broker.
     pub mqtt: Vec<(Transport, SocketAddr)>,
     /// What to tell the person who started it.
     pub greeting: String,
     stopping: CancellationToken,
-    web: (Handle<SocketAddr>, JoinHandle<std::io::Result<()>>),
+    integrations: Arc<Integrations>,
+    web: (Handle<SocketAddr>, Vec<JoinHandle<std::io::Result<()>>>),
     _temporary_folder: Option<TempDir>,
 }
 
@@ -62,6 +67,16 @@ impl Server {
             ),
             None => None,
         };
+        let mut integrating = options.integrations()?;
+        let asking = match options.consumers_address()?.zip(certificate.as_ref()) {
+            Some((address, files)) => {
+                Some((listen(address, "consumers-tls")?, asking_config(files)?))
+            }
+            None => None,
+        };
+        let consumers_tls =
+            asking.as_ref().map(|(listener, _)| listener.local_addr()).transpose()?;
+        integrating.certificate_port = consumers_tls.map(|address| address.port());
         let is_demo = options.demo == Some(true);
         let temporary_folder = (is_demo && options.data.is_none())
             .then(|| TempDir::with_prefix("muster-demo-"))
@@ -69,10 +84,7 @@ impl Server {
         let path = temporary_folder.as_ref().map_or(options.data_path(), TempDir::path);
         let folder = DataFolder::open(path)?.lock()?;
 
-        let listener = TcpListener::bind(http_address).with_context(|| {
-            format!("cannot listen on {http_address}; choose another address with --http")
-        })?;
-        listener.set_nonblocking(true)?;
+        let listener = listen(http_address, "http")?;
         let http = listener.local_addr()?;
         let mut listeners = Listeners::default();
         let bind = |(transport, address)| {
@@ -104,8 +116,9 @@ impl Server {
         }
         platform.accept_devices(listeners).await;
         let stopping = CancellationToken::new();
+        let integrations = Integrations::start(platform.clone(), integrating);
         let demo_sign_in = if is_demo {
-            Some(demo::start(&platform, reachable(mqtt[0].1), &stopping).await?)
+            Some(demo::start(&platform, &integrations, reachable(mqtt[0].1), &stopping).await?)
         } else {
             None
         };
@@ -115,6 +128,9 @@ impl Server {
             .map(|(transport, address)| format!("Devices   {}://{address}", transport.scheme()))
             .collect();
         brokers.extend(broker.iter().map(|broker| format!("Broker    {}", broker.address())));
+        brokers.extend(
+            consumers_tls.map(|address| format!("Consumers https://{}/x/", reachable(address))),
+        );
         let greeting = greeting(
             &url,
             &brokers,
@@ -122,6 +138,7 @@ impl Server {
             demo_sign_in.as_ref(),
         )?;
         let site = Arc::new(Site {
+            integrations: integrations.clone(),
             assets: assets::PREFIX,
             has_wasm: assets::has_wasm(),
             public_origin: public_origin.clone(),
@@ -142,7 +159,7 @@ impl Server {
             public_origin,
             stopping: stopping.clone(),
         };
-        let service = http::router(context, url.starts_with("https"))
+        let service = http::router(context.clone(), url.starts_with("https"))
             .into_make_service_with_connect_info::<SocketAddr>();
         let handle = Handle::new();
         let server = axum_server::from_tcp(listener)?.handle(handle.clone());
@@ -152,9 +169,20 @@ impl Server {
             ),
             None => tokio::spawn(server.acceptor(NoDelayAcceptor).serve(service)),
         };
+        let mut serving = vec![serving];
+        if let Some((listener, tls)) = asking {
+            let service =
+                http::consumers_router(context).into_make_service_with_connect_info::<SocketAddr>();
+            let server = axum_server::from_tcp(listener)?
+                .handle(handle.clone())
+                .acceptor(RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor));
+            serving.push(tokio::spawn(server.serve(service)));
+        }
         Ok(Self {
             platform,
             http,
+            consumers_tls,
+            integrations,
             mqtt,
             greeting,
             stopping,
@@ -167,10 +195,20 @@ impl Server {
         self.stopping.cancel();
         let (handle, serving) = self.web;
         handle.graceful_shutdown(Some(LAST_REQUESTS));
-        let served = serving.await;
+        // Endpoints that are still running are ended while their callers can yet be told.
+        let (served, ()) =
+            tokio::join!(join_all(serving), self.integrations.stop(LAST_REQUESTS * 4 / 5));
         self.platform.stop().await?;
-        Ok(served??)
+        served.into_iter().try_for_each(|served| Ok(served??))
     }
+}
+
+fn listen(address: SocketAddr, flag: &str) -> Result<TcpListener> {
+    let listener = TcpListener::bind(address).with_context(|| {
+        format!("cannot listen on {address}; choose another address with --{flag}")
+    })?;
+    listener.set_nonblocking(true)?;
+    Ok(listener)
 }
 
 /// An address that a client on this machine can connect to.

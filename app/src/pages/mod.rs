@@ -9,6 +9,8 @@ pub mod devices;
 pub mod explore;
 pub mod gateways;
 pub mod groups;
+#[cfg(feature = "ssr")]
+pub mod integrations;
 pub mod overview;
 pub mod products;
 #[cfg(feature = "ssr")]

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use crate::{
     clock,
     error::AppError,
-    pages::{alerts, rules, sign_in, simulations},
+    pages::{alerts, integrations, rules, sign_in, simulations},
     server::{Visit, given, read_query, signed_in},
 };
 
@@ -68,6 +68,7 @@ async fn choose(
         ["simulations", "new"] => simulations::new::page(asked).await,
         ["simulations", run] => simulations::one::page(asked, run).await,
         ["simulations", run, "story"] => simulations::story::page(asked, run).await,
+        ["integrations", ref rest @ ..] => Box::pin(integrations::page(asked, rest)).await,
         ["parts", "active-alerts"] => Ok((String::new(), alerts::inbox::active(asked).await?)),
         ["parts", "push"] => Ok((String::new(), sign_in::push::part(asked).await?)),
         _ => Err(missing()),

@@ -87,6 +87,10 @@ fn show(page: Memo<(String, String)>) -> AnyView {
     });
     let (live, navigate) = (expect_context::<Live>(), use_navigate());
     let submit = move |event: SubmitEvent| {
+        // The browser itself sends a form that has a file.
+        if event_target::<Element>(&event).has_attribute("enctype") {
+            return;
+        }
         event.prevent_default();
         send(&event, live, navigate.clone());
     };
@@ -122,8 +126,8 @@ fn send(
         own.or(form.get_attribute(name)).unwrap_or_default()
     };
     let action = setting("action");
+    let stay = NavigateOptions { replace: true, scroll: false, ..Default::default() };
     if setting("method") != "post" {
-        let stay = NavigateOptions { replace: true, scroll: false, ..Default::default() };
         navigate(&format!("{action}?{}", String::from(body.to_string())), stay);
         return None;
     }
@@ -145,7 +149,10 @@ fn send(
                     return start_over_at(path);
                 }
                 Ok(path) if path.starts_with('/') => {
-                    navigate(&path, Default::default());
+                    navigate(
+                        &path,
+                        if form.has_attribute("data-stays") { stay } else { Default::default() },
+                    );
                     ("", String::new())
                 }
                 Ok(text) => {

@@ -1,10 +1,15 @@
-use axum::http::{HeaderValue, header};
+use axum::{
+    http::{HeaderValue, header},
+    response::{Html, IntoResponse, Response},
+};
 use leptos::{nonce::use_nonce, prelude::*};
 use leptos_axum::ResponseOptions;
 use leptos_meta::MetaTags;
 
+use muster_integrations::Description;
+
 use super::{Visit, is_plain_form};
-use crate::{App, components::Brand};
+use crate::{App, components::Brand, pages::integrations::docs};
 
 pub(super) const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; connect-src 'self'; manifest-src 'self'; worker-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
@@ -48,6 +53,16 @@ pub fn show_once<V: IntoView + 'static>(
         document(visit.site.assets, view! { <title>{title}</title> }.into_any(), body.into_any())
             .to_html()
     });
+}
+
+/// For a consumer's own developers, who have no login. It has no script.
+pub fn consumer_docs(assets: &str, description: &Description) -> Response {
+    let title = format!("{} API", description.name);
+    let page = Owner::new().with(|| {
+        let body = view! { <main class="reference"><h1>{title.clone()}</h1>{docs::reference(description, None)}</main> };
+        document(assets, view! { <title>{title}</title> }.into_any(), body.into_any()).to_html()
+    });
+    ([(header::CONTENT_SECURITY_POLICY, POLICY)], Html(page)).into_response()
 }
 
 fn document(assets: &str, head: AnyView, body: AnyView) -> impl IntoView + use<> {

@@ -8,7 +8,7 @@ mod visit;
 use std::{net::SocketAddr, sync::Arc};
 
 use axum::http::{HeaderMap, StatusCode, header, request::Parts, uri::Authority};
-pub use document::show_once;
+pub use document::{consumer_docs, show_once};
 pub(crate) use fields::{
     comma_list, given, page_of, parse_json, read_filter, read_query, whole_number,
 };
@@ -23,6 +23,7 @@ pub use crate::pages::gateways::after_verifying;
 
 /// What the pages need to know about this server.
 pub struct Site {
+    pub integrations: Arc<muster_integrations::Integrations>,
     /// The path under which this build's assets are served.
     pub assets: &'static str,
     pub has_wasm: bool,

@@ -9,6 +9,7 @@ use axum::{
     http::request::Parts,
 };
 use headers::{Authorization, HeaderMapExt, authorization::Bearer};
+use muster_integrations::Integrations;
 use muster_model::{DeviceAddress, Problem, ProblemKind, limits};
 use muster_platform::{Actor, Platform};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -18,6 +19,9 @@ use crate::http::{Answer, Context, ProblemDocument};
 
 /// The platform, and the API key that is calling it.
 pub struct Caller(pub Arc<Platform>, pub Actor);
+
+/// The same, for what manages consumers.
+pub struct Builder(pub Arc<Integrations>, pub Actor);
 
 pub struct Params<T>(pub T);
 
@@ -66,6 +70,15 @@ impl FromRequestParts<Context> for Caller {
             actor = people.enter(actor, tenant).await?;
         }
         Ok(Self(context.platform.clone(), actor))
+    }
+}
+
+impl FromRequestParts<Context> for Builder {
+    type Rejection = ProblemDocument;
+
+    async fn from_request_parts(request: &mut Parts, context: &Context) -> Answer<Self> {
+        let Caller(_, actor) = Caller::from_request_parts(request, context).await?;
+        Ok(Self(context.site.integrations.clone(), actor))
     }
 }
 

@@ -3,8 +3,10 @@
 mod alerts;
 mod bulk;
 mod commands;
+mod consumers;
 mod dashboards;
 mod devices;
+mod endpoints;
 mod extract;
 mod groups;
 mod notifications;
@@ -111,6 +113,29 @@ pub fn router() -> Router<Context> {
         .routes(routes!(simulations::read_story))
         .routes(routes!(simulations::download_events))
         .routes(routes!(simulations::create_simulated_devices))
+        .routes(routes!(consumers::create_consumer, consumers::list_consumers))
+        .routes(routes!(
+            consumers::read_consumer,
+            consumers::replace_consumer,
+            consumers::delete_consumer
+        ))
+        .routes(routes!(consumers::export_consumer, consumers::import_consumer))
+        .routes(routes!(consumers::create_consumer_key, consumers::list_consumer_keys))
+        .routes(routes!(consumers::revoke_consumer_key))
+        .routes(routes!(consumers::list_requests))
+        .routes(routes!(consumers::create_export, consumers::list_exports))
+        .routes(routes!(consumers::replace_export, consumers::delete_export))
+        .routes(routes!(consumers::run_export, consumers::list_export_runs))
+        .routes(routes!(endpoints::list_endpoint_templates))
+        .routes(routes!(endpoints::list_endpoints))
+        .routes(routes!(
+            endpoints::read_endpoint,
+            endpoints::save_draft,
+            endpoints::delete_endpoint
+        ))
+        .routes(routes!(endpoints::try_draft))
+        .routes(routes!(endpoints::publish, endpoints::unpublish))
+        .routes(routes!(endpoints::list_versions))
         .routes(routes!(commands::read_shadow, commands::patch_shadow))
         .routes(routes!(commands::call_method, commands::list_commands))
         .routes(routes!(commands::read_command))

@@ -41,6 +41,9 @@ pub struct Options {
     /// Serve HTTPS in place of HTTP
     #[arg(long, env = "MUSTER_HTTPS", num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new(), value_name = "BOOL")]
     pub https: Option<bool>,
+    /// Also serve consumers' endpoints here, over TLS, and ask for client certificates
+    #[arg(long, env = "MUSTER_CONSUMERS_TLS", value_name = "ADDR")]
+    pub consumers_tls: Option<String>,
     /// The certificate chain for HTTPS and MQTT, as PEM
     #[arg(long, env = "MUSTER_TLS_CERT", value_name = "FILE")]
     pub tls_cert: Option<PathBuf>,
@@ -101,13 +104,23 @@ pub struct Options {
     /// Where simulations may read twins' profiles: postgres://USER:PASSWORD@HOST/DATABASE, or a SQLite file
     #[arg(long, env = "MUSTER_PROFILE_DATABASE", hide_env_values = true, value_name = "URL")]
     pub profile_database: Option<String>,
+    /// The folder in which scheduled exports may write files
+    #[arg(long, env = "MUSTER_EXPORT_FOLDER", value_name = "DIR")]
+    pub export_folder: Option<PathBuf>,
+    /// The database in which they may write tables: postgres://USER:PASSWORD@HOST/DATABASE
+    #[arg(long, env = "MUSTER_EXPORT_DATABASE", hide_env_values = true, value_name = "URL")]
+    pub export_database: Option<String>,
+    /// The `muster` binary, in which jq programs run, for a program that embeds the server
+    #[arg(skip)]
+    #[serde(skip)]
+    pub jq_worker: Option<PathBuf>,
     /// Send mail through this relay: smtps://USER:PASSWORD@HOST, or smtp://HOST:587?tls=required
     #[arg(long, env = "MUSTER_SMTP_URL", hide_env_values = true, value_name = "URL")]
     pub smtp_url: Option<String>,
     /// The address that mail comes from
     #[arg(long, env = "MUSTER_MAIL_FROM", value_name = "ADDRESS")]
     pub mail_from: Option<String>,
-    /// Loopback, private or link-local addresses that channels and simulations may reach, such as 10.1.0.0/16,127.0.0.1
+    /// Loopback, private or link-local addresses that channels, upstreams and simulations may reach, such as 10.1.0.0/16,127.0.0.1
     #[arg(long, env = "MUSTER_ALLOW_NETWORKS", value_name = "LIST")]
     pub allow_networks: Option<String>,
     /// How long history, events and commands are kept [default: 30]
@@ -184,6 +197,10 @@ impl Options {
         address("http", self.http.as_deref().unwrap_or("8080"))
     }
 
+    pub(crate) fn consumers_address(&self) -> Result<Option<SocketAddr>> {
+        self.consumers_tls.as_deref().map(|text| address("consumers-tls", text)).transpose()
+    }
+
     /// Plain MQTT comes first.
     pub(crate) fn mqtt_addresses(&self) -> Result<Vec<(Transport, SocketAddr)>> {
         let wanted = [
@@ -201,8 +218,10 @@ impl Options {
     }
 
     pub(crate) fn certificate(&self) -> Result<Option<Certificate>> {
-        let is_needed =
-            self.https == Some(true) || self.mqtt_tls.is_some() || self.mqtt_wss.is_some();
+        let is_needed = self.https == Some(true)
+            || [&self.mqtt_tls, &self.mqtt_wss, &self.consumers_tls]
+                .iter()
+                .any(|flag| flag.is_some());
         match (&self.tls_cert, &self.tls_key, is_needed) {
             (None, None, false) => Ok(None),
             (Some(chain), Some(key), true) => {
@@ -213,10 +232,14 @@ impl Options {
                 Ok(Some(Certificate { chain: chain.clone(), key: key.clone() }))
             }
             (_, _, true) => {
-                bail!("--https, --mqtt-tls and --mqtt-wss need both --tls-cert and --tls-key")
+                bail!(
+                    "--https, --mqtt-tls, --mqtt-wss and --consumers-tls need both --tls-cert and --tls-key"
+                )
             }
             (_, _, false) => {
-                bail!("nothing would use the certificate: add --https, --mqtt-tls or --mqtt-wss")
+                bail!(
+                    "nothing would use the certificate: add --https, --mqtt-tls, --mqtt-wss or --consumers-tls"
+                )
             }
         }
     }

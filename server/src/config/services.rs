@@ -99,6 +99,28 @@ impl Options {
         Ok(Simulating { quota_bytes, profile_database, ..usual })
     }
 
+    /// The port for certificates is known only once the server listens.
+    pub(crate) fn integrations(&self) -> Result<muster_integrations::Settings> {
+        let export_folder = self.export_folder.clone().filter(|path| !path.as_os_str().is_empty());
+        if let Some(folder) = &export_folder {
+            ensure!(folder.is_dir(), "--export-folder {} is not a folder", folder.display());
+        }
+        let worker = match &self.jq_worker {
+            Some(worker) => worker.clone(),
+            // This one, even after an upgrade has replaced the file.
+            None if cfg!(target_os = "linux") => "/proc/self/exe".into(),
+            None => std::env::current_exe()?,
+        };
+        let export_database =
+            url("export-database", &self.export_database, &["postgres", "postgresql"])?;
+        Ok(muster_integrations::Settings {
+            worker,
+            export_folder,
+            export_database,
+            certificate_port: None,
+        })
+    }
+
     pub(crate) fn postgres_url(&self) -> Result<Option<Url>> {
         url("database-url", &self.database_url, &["postgres", "postgresql"])
     }

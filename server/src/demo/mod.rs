@@ -6,6 +6,7 @@ mod gateway;
 use std::{fs, net::SocketAddr, path::Path};
 
 use anyhow::{Result, ensure};
+use muster_integrations::Integrations;
 use muster_model::{
     DeviceAddress, ProblemKind,
     fleet::NewDevice,
@@ -45,6 +46,7 @@ pub async fn keep_apart(platform: &Platform, folder: &Path, is_demo: bool) -> Re
 /// Returns the demo's username and password.
 pub async fn start(
     platform: &Platform,
+    integrations: &Integrations,
     broker: SocketAddr,
     stopping: &CancellationToken,
 ) -> Result<(String, String)> {
@@ -84,6 +86,13 @@ pub async fn start(
     if is_new {
         for dashboard in serde_json::from_str::<Vec<_>>(include_str!("dashboards.json"))? {
             platform.create_dashboard(&actor, dashboard).await?;
+        }
+    }
+    if is_new {
+        let file = include_bytes!("consumer.json");
+        let consumer = integrations.import_consumer(&actor, file, None).await?.name;
+        for endpoint in integrations.endpoints(&actor, &consumer).await? {
+            integrations.publish(&actor, &consumer, &endpoint.draft.name, None).await?;
         }
     }
     let password = match platform.people.reset_password(&actor, USERNAME).await {

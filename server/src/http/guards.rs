@@ -35,7 +35,7 @@ fn has_allowed_origin(request: &Request, context: &Context) -> bool {
     let host = request.uri().authority().map(|authority| authority.as_str()).or(text(header::HOST));
     match text(header::ORIGIN) {
         _ if request.method().is_safe() => true,
-        None => request.uri().path().starts_with("/api/"),
+        None => ["/api/", "/x/"].iter().any(|prefix| request.uri().path().starts_with(prefix)),
         Some(origin) if context.public_origin.as_deref() == Some(origin) => true,
         Some(origin) => origin
             .split_once("://")

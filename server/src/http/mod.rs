@@ -1,6 +1,8 @@
 //! Every route, and what stands in front of them.
 
 pub mod assets;
+pub mod certificates;
+pub mod consumers;
 mod emqx;
 pub mod files;
 mod guards;
@@ -52,6 +54,12 @@ pub fn router(context: Context, is_https: bool) -> Router {
         .route("/ui/import", post(files::import))
         .route("/ui/import-model", post(files::import_model))
         .route("/ui/model.json", get(files::model))
+        .route(
+            "/ui/import-consumer",
+            post(consumers::import).layer(DefaultBodyLimit::max(limits::IMPORT_BYTES)),
+        )
+        .route("/ui/consumer.json", get(consumers::export))
+        .route("/ui/consumer-document", get(consumers::document))
         .route("/ui/qr.svg", get(qr::of_device))
         .route("/ui/devices.csv", get(files::devices))
         .route("/ui/history.csv", get(files::history))
@@ -76,6 +84,17 @@ pub fn router(context: Context, is_https: bool) -> Router {
         .merge(api::router())
         .merge(web_app)
         .layer(middleware::from_fn(guards::finish_writes))
+        .route(consumers::ROUTE, any(consumers::answer))
+        .layer(middleware::from_fn_with_state(context.clone(), guards::check_origin))
+        .layer(middleware::map_response(guards::add_safety_headers))
+        .with_state(context)
+}
+
+/// For the listener that asks for client certificates. It has nothing of the web app or the API.
+pub fn consumers_router(context: Context) -> Router {
+    Router::new()
+        .route(consumers::ROUTE, any(consumers::answer_certified))
+        .route("/assets/{build}/{name}", get(assets::serve))
         .layer(middleware::from_fn_with_state(context.clone(), guards::check_origin))
         .layer(middleware::map_response(guards::add_safety_headers))
         .with_state(context)

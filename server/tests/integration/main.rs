@@ -13,6 +13,7 @@ mod gateway;
 mod harness;
 mod history;
 mod ingest;
+mod integrations;
 mod isolation;
 mod ledger;
 mod operation;

@@ -118,6 +118,7 @@ impl TestApp {
             data: Some(folder.path().into()),
             http: Some("0".into()),
             mqtt: Some("0".into()),
+            jq_worker: Some(env!("CARGO_BIN_EXE_muster").into()),
             ..options
         };
         Self::open(options, folder, Clock::default()).await

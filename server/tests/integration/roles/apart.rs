@@ -23,6 +23,8 @@ async fn state(app: &TestApp) -> Vec<String> {
         "/channels",
         "/deliveries",
         "/simulations",
+        "/consumers/erp/file",
+        "/consumers/erp/keys",
     ] {
         state.push(app.api.get(path).await.text);
     }
@@ -31,7 +33,7 @@ async fn state(app: &TestApp) -> Vec<String> {
 
 /// Whether it names something of the first tenant's by its id or name.
 fn is_aimed(what: &str) -> bool {
-    ["{", "spare", "thermo", "id=1", "/1", "clear=1", "off=1", "simulation=1"]
+    ["{", "spare", "thermo", "id=1", "/1", "clear=1", "off=1", "simulation=1", "=erp", "/erp"]
         .iter()
         .any(|part| what.contains(part))
         && !what.starts_with("save-product")

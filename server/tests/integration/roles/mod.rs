@@ -48,6 +48,9 @@ async fn furnished() -> TestApp {
             json!({"process_id": "1", "process_type": "household", "hours": 1, "twins": 1}),
             202,
         ),
+        ("/consumers", json!({"name": "erp", "description": PRIVATE}), 201),
+        ("/consumers/erp/keys", json!({"name": PRIVATE}), 201),
+        ("/consumers/erp/exports", EXPORT.parse().unwrap(), 201),
         ("/views", json!({"name": PRIVATE, "filter": {}}), 201),
         ("/dashboards", json!({"name": PRIVATE, "widgets": widgets}), 201),
         ("/dashboards/1/links", json!({}), 201),
@@ -65,6 +68,8 @@ async fn furnished() -> TestApp {
         app.api.post(path, body).await.expect(status);
     }
     hook.status.send_replace(Some(200));
+    let endpoint = json!({"summary": PRIVATE, "steps": [{"name": "all", "type": "devices"}]});
+    app.api.put("/consumers/erp/endpoints/all", endpoint).await.expect(200);
     until(200, async || app.api.get("/alerts/1").await.status).await;
     until("finished", async || app.api.get("/simulations/1").await.expect(200)["state"].clone())
         .await;
@@ -92,6 +97,8 @@ async fn call_routes(app: &TestApp, api: &Api) -> Vec<(String, Need, Reply)> {
             ("{id}", "1"),
             ("{link}", "1"),
             ("{process_id}", "1"),
+            ("{consumer}", "erp"),
+            ("{endpoint}", "all"),
         ];
         let path =
             path.iter().fold(route.to_string(), |path, (name, value)| path.replace(name, value));
@@ -189,6 +196,7 @@ async fn the_tables_leave_nothing_out() {
             .next()
             .unwrap()
             .replace("{gw}", "{d}")
+            .replace("copy", "{consumer}")
             .replace("spare", "{productKey}");
         format!(
             "{method} /api/v1{}",

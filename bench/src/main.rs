@@ -1,8 +1,10 @@
-//! Runs Muster and Mosquitto in turn on the same load, all on loopback.
+//! Runs Muster and its peers in turn on the same load, all on loopback.
 
 mod console;
 mod embedded;
 mod gateway;
+mod http_load;
+mod integrations;
 mod load;
 mod muster;
 mod process;
@@ -18,7 +20,7 @@ use clap::Parser;
 use crate::load::Login;
 
 #[derive(Parser)]
-#[command(about = "Runs Muster and Mosquitto on the same load")]
+#[command(about = "Runs Muster and its peers on the same load")]
 pub struct Plan {
     /// The release binary
     #[arg(long)]
@@ -26,7 +28,7 @@ pub struct Plan {
     /// Where data goes. It must be on a disk, since an fsync to memory is free
     #[arg(long, default_value = "/var/tmp")]
     folder: PathBuf,
-    /// Muster by itself. With none of these six, all are run
+    /// Muster by itself. With none of these seven, all are run
     #[arg(long)]
     embedded: bool,
     /// Muster on the production stack
@@ -41,6 +43,9 @@ pub struct Plan {
     /// 50,000 twins for a day, beside only writing their events
     #[arg(long)]
     simulator: bool,
+    /// An integration endpoint, beside the plain shadow route and Node-RED
+    #[arg(long)]
+    integrations: bool,
     /// Lists, charts and exports, each small beside large, and the wasm's size
     #[arg(long)]
     console: bool,
@@ -96,6 +101,7 @@ fn main() -> Result<()> {
         || plan.gateway
         || plan.rules
         || plan.simulator
+        || plan.integrations
         || plan.console);
     if all || plan.embedded || plan.stack || plan.rules {
         println!(
@@ -117,6 +123,9 @@ fn main() -> Result<()> {
     }
     if all || plan.simulator {
         simulator::compare(&plan)?;
+    }
+    if all || plan.integrations {
+        integrations::compare(&plan)?;
     }
     if all || plan.console {
         console::compare(&plan)?;

@@ -16,11 +16,11 @@ use crate::{
 pub struct Muster {
     pub server: Server,
     pub logins: Vec<Login>,
+    pub http: u16,
+    pub key: String,
     serve: Command,
-    http: u16,
     agent: ureq::Agent,
     origin: String,
-    authorization: String,
     _folder: TempDir,
 }
 
@@ -54,7 +54,7 @@ impl Muster {
             logins: Vec::new(),
             agent: ureq::Agent::config_builder().proxy(None).build().into(),
             origin: format!("http://127.0.0.1:{http}"),
-            authorization: format!("Bearer {}", String::from_utf8(key.stdout)?.trim()),
+            key: String::from_utf8(key.stdout)?.trim().into(),
             _folder: folder,
         };
         wait_for("Muster", || Ok(muster.get("/readyz").is_ok()))?;
@@ -95,6 +95,10 @@ impl Muster {
         Ok(rate)
     }
 
+    fn authorization(&self) -> String {
+        format!("Bearer {}", self.key)
+    }
+
     pub fn metric(&self, name: &str) -> Result<u64> {
         let found = self
             .get("/metrics")?
@@ -119,23 +123,26 @@ impl Muster {
     pub fn open(&self, path: &str) -> Result<ureq::Body> {
         let request =
             self.agent.get(format!("{}{path}", self.origin)).header("accept-encoding", "gzip");
-        Ok(request.header("authorization", &self.authorization).call()?.into_body())
+        Ok(request.header("authorization", self.authorization()).call()?.into_body())
     }
 
     pub fn post(&self, path: &str, body: Value) -> Result<Value> {
         self.upload(path, body.to_string())
     }
 
-    pub fn put(&self, path: &str) -> Result<()> {
+    pub fn put(&self, path: &str, body: Value) -> Result<()> {
         let request = self.agent.put(format!("{}/api/v1{path}", self.origin));
-        Ok(request.header("authorization", &self.authorization).send_empty().map(drop)?)
+        Ok(request
+            .header("authorization", self.authorization())
+            .send(body.to_string())
+            .map(drop)?)
     }
 
     pub fn upload(&self, path: &str, body: String) -> Result<Value> {
         let request = self
             .agent
             .post(format!("{}/api/v1{path}", self.origin))
-            .header("authorization", &self.authorization);
+            .header("authorization", self.authorization());
         Ok(request.send(body)?.body_mut().read_json()?)
     }
 }

@@ -40,21 +40,34 @@ impl Server {
     }
 
     pub fn peak_mib(&self) -> Result<u64> {
-        Ok(self.figure("status", "VmHWM:")?.div_ceil(1_024))
+        Ok(figure(self.0.id(), "status", "VmHWM:")?.div_ceil(1_024))
+    }
+
+    /// What its child processes hold now, apart from the program's text, which they share with it.
+    pub fn children_mib(&self) -> Result<u64> {
+        let ids = fs::read_dir("/proc")?
+            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        let children = ids.filter(|id| {
+            figure(*id, "status", "PPid:").is_ok_and(|parent| parent == u64::from(self.0.id()))
+        });
+        Ok(children
+            .map(|id| figure(id, "status", "RssAnon:"))
+            .sum::<Result<u64>>()?
+            .div_ceil(1_024))
     }
 
     pub fn bytes_written(&self) -> Result<u64> {
-        self.figure("io", "write_bytes:")
+        figure(self.0.id(), "io", "write_bytes:")
     }
+}
 
-    fn figure(&self, file: &str, label: &str) -> Result<u64> {
-        let text = fs::read_to_string(format!("/proc/{}/{file}", self.0.id()))
-            .context("figures are read from Linux's /proc")?;
-        let figure = text
-            .lines()
-            .find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse().ok());
-        figure.with_context(|| format!("/proc has no {label}"))
-    }
+fn figure(process: u32, file: &str, label: &str) -> Result<u64> {
+    let text = fs::read_to_string(format!("/proc/{process}/{file}"))
+        .context("figures are read from Linux's /proc")?;
+    let figure = text
+        .lines()
+        .find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse().ok());
+    figure.with_context(|| format!("/proc has no {label}"))
 }
 
 impl Drop for Server {

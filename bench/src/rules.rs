@@ -53,7 +53,7 @@ fn run(plan: &Plan, has_rules: bool) -> Result<(f64, u64)> {
     for number in 0..GROUPS {
         let group = muster.post("/groups", json!({"name": format!("site {number}")}))?["id"].take();
         for name in plan.names().skip(number).step_by(GROUPS) {
-            muster.put(&format!("/products/{PRODUCT}/devices/{name}/groups/{group}"))?;
+            muster.put(&format!("/products/{PRODUCT}/devices/{name}/groups/{group}"), json!({}))?;
         }
         for (place, mut rule) in ten_rules().into_iter().enumerate().filter(|_| has_rules) {
             (rule["name"], rule["group"]) =

@@ -208,3 +208,44 @@ test("on a phone, a template is changed, published, rolled back and copied throu
   await follow(page, "createDevices");
   await expect(page.getByRole("region", { name: "refusal" })).toContainText("409 · One at a time");
 });
+
+test("what is typed outlives a conflict, a stale tab publishes nothing, and the docs follow the steps", async ({ page, server, context, expectedErrors }) => {
+  expectedErrors.push(/409/);
+  await setUp(page, server);
+  await server.post("/consumers", { name: "erp", authentication: { mode: "none" } });
+  await open(page, "/integrations/erp");
+  await fill(page, { Name: "one" });
+  await press(page, "Add endpoint");
+  await addStep(page, "Reshape", "first", { Program: "1" });
+  await done(page);
+  await addStep(page, "Reshape", "second", { Program: "{old: $first}" });
+  await press(page, "Run trial");
+  await expect(page.getByRole("group", { name: "Trial answer" })).toContainText("old");
+
+  const other = await context.newPage();
+  await open(other, "/integrations/erp/endpoints/one?step=first");
+  await fill(other, { "Name of its result": "start" });
+  await done(other);
+  await expect(other.getByRole("region", { name: "second" })).toContainText("{old: $start}");
+
+  await fill(page, { Program: "{fresh: $start}" });
+  await press(page, "Publish");
+  await expect(page.getByText("changed elsewhere")).toBeVisible();
+  await expect(page.getByRole("region", { name: "start" })).toBeVisible();
+  await expect(page.getByLabel("Program", { exact: true })).toHaveValue("{fresh: $start}");
+  await press(page, "Publish");
+  await expect(page.getByText("Version 1 is live")).toBeVisible();
+  expect(await (await fetch(`${server.url}/x/erp/one?format=csv`)).text()).toBe("fresh\r\n1\r\n");
+  await press(other, "Publish");
+  await expect(other.getByText("changed elsewhere")).toBeVisible();
+
+  for (const tab of [page, other]) await open(tab, "/integrations/erp/settings");
+  await other.getByLabel("Disabled").check();
+  await press(other, "Save settings");
+  await expect(other.getByText("Saved.")).toBeVisible();
+  await fill(page, { Description: "Planning" });
+  await press(page, "Save settings");
+  await expect(page.getByText("changed elsewhere")).toBeVisible();
+  await expect(page.getByLabel("Disabled")).toBeChecked();
+  await expect(page.getByLabel("Description")).toHaveValue("Planning");
+});

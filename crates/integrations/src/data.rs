@@ -48,6 +48,14 @@ pub trait Data {
     /// About its length as JSON, unless that is over `most`. A part that is shared counts each time.
     fn size_within(&self, most: usize) -> Option<usize>;
 
+    /// The items of a value that a step takes as a list, where an empty element is an empty list.
+    fn listed(&self) -> &[Val] {
+        match self.items() {
+            [Val::TStr(text)] if text.is_empty() && self.scalar().is_some() => &[],
+            items => items,
+        }
+    }
+
     fn is_heavy(&self) -> bool {
         self.size_within(HEAVY_BYTES).is_none()
     }
@@ -136,6 +144,25 @@ impl Serialize for AsJson<'_> {
             }
         }
     }
+}
+
+/// With each text that is a number in JSON's spelling made one. `007` is not.
+pub fn with_numbers(value: &Val) -> Val {
+    match value {
+        Val::TStr(bytes) => {
+            serde_json::from_slice(bytes).ok().filter(is_exact_number).unwrap_or(value.clone())
+        }
+        Val::Arr(items) => items.iter().map(with_numbers).collect(),
+        Val::Obj(members) => Val::obj(
+            members.iter().map(|(key, member)| (key.clone(), with_numbers(member))).collect(),
+        ),
+        _ => value.clone(),
+    }
+}
+
+/// A long serial number would lose its last digits as a float.
+fn is_exact_number(value: &Val) -> bool {
+    value.is_int() || value.as_f64().is_some_and(|number| number.abs() < EXACT_BELOW)
 }
 
 pub fn too_large(what: &str) -> Failure {

@@ -17,9 +17,9 @@ use parking_lot::{Mutex, RwLock};
 use crate::{
     Integrations, Result,
     auth::{Authority, Issuer},
-    definition::{Consumer, Endpoint},
+    definition::{Consumer, Endpoint, OAuth},
     jq::Pool,
-    log::Unsaved,
+    log::{Strangers, Unsaved},
     serve::Allowance,
 };
 
@@ -31,7 +31,7 @@ pub(crate) struct Live {
     /// Those that are published.
     pub endpoints: Vec<Endpoint>,
     pub keys: Vec<KeyRow>,
-    pub issuer: Issuer,
+    pub issuer: Arc<Issuer>,
     pub authority: Option<Authority>,
     pub gate: Arc<Gate>,
 }
@@ -42,7 +42,12 @@ pub(crate) struct Gate {
     pub allowance: Allowance,
     pub programs: Pool,
     pub log: Mutex<Unsaved>,
+    pub strangers: Mutex<Strangers>,
     pub is_exporting: AtomicBool,
+    /// The documents' own, since strangers may be let at them.
+    pub documents: Allowance,
+    /// With the issuer and key set that it is for.
+    issuer: Mutex<(Option<[String; 2]>, Arc<Issuer>)>,
 }
 
 #[derive(Default)]
@@ -53,6 +58,19 @@ pub(crate) struct Cache {
     gates: Mutex<HashMap<i64, Arc<Gate>>>,
     /// So that entries are numbered in their order.
     pub saving_logs: tokio::sync::Mutex<()>,
+}
+
+impl Gate {
+    /// The keys that have been fetched stay, since the issuer may be down.
+    fn issuer_for(&self, settings: Option<&OAuth>) -> Arc<Issuer> {
+        let wanted = settings
+            .map(|oauth| [oauth.issuer.clone(), oauth.jwks_url.clone().unwrap_or_default()]);
+        let mut held = self.issuer.lock();
+        if held.0 != wanted {
+            *held = (wanted, Arc::default());
+        }
+        held.1.clone()
+    }
 }
 
 impl Cache {
@@ -90,15 +108,16 @@ impl Integrations {
             consumers::keys(self.db(), row.id).await?,
         );
         let certificates = row.definition.authentication.certificate.as_ref();
+        let gate = self.cache.gates.lock().entry(row.id).or_default().clone();
         let live = Arc::new(Live {
             id: row.id,
             tenant: row.tenant,
             zone: row.definition.time_zone.as_deref().map(named_zone).transpose()?,
             endpoints: endpoints.into_iter().filter_map(|row| Some(row.published?.1)).collect(),
             keys,
-            issuer: Issuer::default(),
+            issuer: gate.issuer_for(row.definition.authentication.oauth.as_ref()),
             authority: certificates.map(Authority::new).transpose()?,
-            gate: self.cache.gates.lock().entry(row.id).or_default().clone(),
+            gate,
             definition: row.definition,
         });
         let mut consumers = self.cache.consumers.write();

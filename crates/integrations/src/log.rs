@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use muster_model::{Page, PageQuery, limits};
+use muster_model::{Page, PageQuery, limits, time::MINUTE_MS};
 use muster_platform::Actor;
 use muster_store::consumers::requests;
 
@@ -13,6 +13,34 @@ const SAVE_EVERY: Duration = Duration::from_secs(1);
 /// All requests, and those that failed. Each holds no more than the log keeps.
 #[derive(Default)]
 pub(crate) struct Unsaved([VecDeque<LoggedRequest>; 2]);
+
+/// Requests from callers who were not let in. Few are logged, or anyone could push the real callers out.
+#[derive(Default)]
+pub(crate) struct Strangers {
+    minute: i64,
+    logged: u32,
+    passed_over: u64,
+}
+
+impl Strangers {
+    /// The entry, if it is to be logged. It counts those before it that were not.
+    pub fn admit(&mut self, mut entry: LoggedRequest) -> Option<LoggedRequest> {
+        let minute = entry.timestamp / MINUTE_MS;
+        self.logged = if minute > self.minute { 1 } else { self.logged.saturating_add(1) };
+        self.minute = self.minute.max(minute);
+        if self.logged > limits::LOGGED_STRANGERS_PER_MINUTE {
+            self.passed_over += 1;
+            return None;
+        }
+        if let count @ 1.. = std::mem::take(&mut self.passed_over) {
+            entry
+                .error
+                .get_or_insert_default()
+                .push_str(&format!(" ({count} more like it before this were not logged)"));
+        }
+        Some(entry)
+    }
+}
 
 impl Unsaved {
     pub fn add(&mut self, entry: LoggedRequest) {

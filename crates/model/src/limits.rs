@@ -138,6 +138,9 @@ pub const PROGRAMS_AT_ONCE: usize = 4;
 pub const ANSWER_COLUMNS: usize = 1_000;
 /// Of one consumer's requests, and again of those that failed.
 pub const LOGGED_REQUESTS: usize = 5_000;
+/// Of requests whose caller was not let in.
+pub const LOGGED_STRANGERS_PER_MINUTE: u32 = 30;
+pub const DOCUMENTS_PER_MINUTE: u32 = 300;
 pub const EXPORT_SECONDS: u32 = 600;
 pub const RUNS_PER_EXPORT: i64 = 1_000;
 

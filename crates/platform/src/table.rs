@@ -45,6 +45,23 @@ impl Table {
         wanted: &str,
         rank: impl Fn(&StringRecord) -> Option<usize>,
     ) -> Result<Self> {
+        let find = |top: &str| ranked_header(top, &rank);
+        Self::with_header(bytes, what, find)?
+            .ok_or_else(|| Problem::invalid(format!("{what} has no header with {wanted}")))
+    }
+
+    /// For a file whose columns can be any.
+    pub fn read_unknown(bytes: &[u8], what: &str) -> Result<Self> {
+        Self::with_header(bytes, what, fitting_header)?.ok_or_else(|| {
+            Problem::invalid(format!("{what} has no header of up to {MOST_COLUMNS} columns"))
+        })
+    }
+
+    fn with_header(
+        bytes: &[u8],
+        what: &str,
+        find: impl Fn(&str) -> Option<Header>,
+    ) -> Result<Option<Self>> {
         let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
         if is_malformed {
             return Err(Problem::invalid(format!(
@@ -55,27 +72,17 @@ impl Table {
             return Err(Problem::invalid(format!("{what} is empty")));
         }
         let mut text = text.replace("\r\n", "\n").replace('\r', "\n");
-        let top = &text[..text.floor_char_boundary(TITLE_BYTES)];
-        let rows = SEPARATORS.iter().flat_map(|separator| {
-            lines(top, *separator)
-                .take(TITLE_ROWS)
-                .map(move |(line, cells)| (*separator, line, cells))
-        });
-        let ranked = rows.filter(|(.., cells)| cells.len() <= MOST_COLUMNS).filter_map(
-            |(separator, line, cells)| {
-                let named = cells.iter().filter(|cell| !cell.is_empty()).count();
-                Some(((Reverse((rank(&cells)?, named)), line), separator, cells))
-            },
-        );
-        let ((_, header_line), separator, header) = ranked
-            .min_by_key(|(rank, ..)| *rank)
-            .ok_or_else(|| Problem::invalid(format!("{what} has no header with {wanted}")))?;
+        let Some((separator, header_line, header)) =
+            find(&text[..text.floor_char_boundary(TITLE_BYTES)])
+        else {
+            return Ok(None);
+        };
         if let Some(line) = unclosed_quote(&mut text, separator) {
             return Err(Problem::invalid(format!(
                 "line {line} of {what} opens a quote that is never closed"
             )));
         }
-        Ok(Self { text, separator, header_line, header })
+        Ok(Some(Self { text, separator, header_line, header }))
     }
 
     /// Each with the line on which it begins. The header may come again, where two exports were joined.
@@ -99,6 +106,44 @@ impl Table {
             places.map(|place| excerpt(self.header.get(place).unwrap_or_default()));
         format!("the columns {first} and {second} mean the same: rename one")
     }
+}
+
+/// A separator, a line and its cells.
+type Header = (u8, u64, StringRecord);
+
+fn ranked_header(top: &str, rank: impl Fn(&StringRecord) -> Option<usize>) -> Option<Header> {
+    let rows = SEPARATORS.iter().flat_map(|separator| {
+        lines(top, *separator).take(TITLE_ROWS).map(move |(line, cells)| (*separator, line, cells))
+    });
+    let ranked = rows.filter(|(.., cells)| cells.len() <= MOST_COLUMNS).filter_map(
+        |(separator, line, cells)| {
+            let named = cells.iter().filter(|cell| !cell.is_empty()).count();
+            Some(((Reverse((rank(&cells)?, named)), line), (separator, line, cells)))
+        },
+    );
+    ranked.min_by_key(|(rank, _)| *rank).map(|(_, header)| header)
+}
+
+/// The first row that is no title, under the separator that most rows fit. A title has only a first cell, so a
+/// row of data is never passed over, unless as many rows below it have several cells.
+fn fitting_header(top: &str) -> Option<Header> {
+    let candidates = SEPARATORS.iter().filter_map(|separator| {
+        let rows = Vec::from_iter(lines(top, *separator).take(TITLE_ROWS));
+        let titles =
+            rows.iter().position(|(_, cells)| cells.iter().skip(1).any(|cell| !cell.is_empty()))?;
+        let (line, header) = rows[titles].clone();
+        let fitting = rows[titles..]
+            .iter()
+            .filter(|(_, cells)| (2..=header.len()).contains(&cells.len()))
+            .count();
+        let is_likely = titles == 0 || fitting >= titles.max(2);
+        is_likely
+            .then(|| ((Reverse(fitting), line, Reverse(header.len())), (*separator, line, header)))
+    });
+    let one_column = || lines(top, b',').next().map(|(line, cells)| (b',', line, cells));
+    let header =
+        candidates.min_by_key(|(rank, _)| *rank).map(|(_, header)| header).or_else(one_column);
+    header.filter(|(.., cells)| cells.len() <= MOST_COLUMNS)
 }
 
 /// Letters and digits in lower case, so that `Device ID` is `deviceId`.

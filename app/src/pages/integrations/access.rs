@@ -6,9 +6,9 @@ use muster_integrations::definition::{
 };
 use muster_model::Problem;
 
-use super::{About, admin, area, choice, input, path_of};
+use super::{About, admin, area, check_unchanged, choice, input, path_of, seen};
 use crate::{
-    components::{Ago, Confirm, Table, checkbox},
+    components::{Ago, Confirm, Table, checkbox, hidden},
     error::AppError,
     format,
     pages::alerts::pairs,
@@ -42,7 +42,7 @@ async fn save_consumer_access(#[server(flatten)] typed: Typed) -> Result<String,
     };
     let saved = hub
         .change_consumer(&actor, fields.get("consumer"), |consumer| {
-            Ok(Consumer { authentication, ..consumer })
+            check_unchanged(&fields, &consumer).map(|()| Consumer { authentication, ..consumer })
         })
         .await?;
     Ok(continue_at(path_of(&saved.name, "access?saved=1")))
@@ -106,6 +106,7 @@ pub async fn tab(about: &About) -> Result<AnyView, Problem> {
         None => view! { <p class="notice warn">"The server asks for none yet. Start it with " <code>"--consumers-tls"</code> "."</p> }.into_any(),
     };
     let settings = view! {
+        {hidden("seen", seen(&about.consumer))}
         <h2>"Who may call"</h2>
         {choice("Authentication", "mode", pairs(&MODES), &format::api_name(mode), "An API key, a token or a certificate will each do.")}
         {checkbox("docs", "Anyone may read its docs", open_docs)}

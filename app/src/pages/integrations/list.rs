@@ -69,7 +69,7 @@ pub async fn page(asked: &Asked, hub: &Integrations) -> Result<(String, AnyView)
             <form id="import" method="post" action="/ui/import-consumer" enctype="multipart/form-data" class="card stack">
                 <h2>"Import one"</h2>
                 <Field label="File" hint="Its endpoints come in as drafts. Keys and secrets are not in the file."><input type="file" name="file" accept=".json" required /></Field>
-                {input("Import as", "name", "", "The name in the file unless given. A consumer of that name has its drafts replaced.")}
+                {input("Import as", "name", "", "The name in the file unless given. Name a consumer that exists to replace its drafts.")}
                 <div class="actions"><button type="submit">"Import"</button></div>
                 {asked.fields.text("refused").map(|cause| view! { <p class="notice bad" role="alert">{format::sentence(&cause)}</p> })}
             </form>

@@ -33,6 +33,8 @@ const TABS: [(&str, &str); 7] = [
     ("settings", "Settings"),
 ];
 
+const CHANGED_ELSEWHERE: &str = "this had been changed elsewhere: it is shown now with what you typed, so look at it and try again";
+
 /// A page of one consumer.
 pub struct About {
     asked: Asked,
@@ -144,4 +146,17 @@ fn number<T: std::str::FromStr>(
         ))
     };
     fields.parsed(name).map_err(refuse)
+}
+
+/// The settings as a form was drawn from them.
+fn seen(consumer: &Consumer) -> String {
+    serde_json::json!(Consumer { upstreams: Vec::new(), ..consumer.clone() }).to_string()
+}
+
+/// A form that was left open must not give back a permission that has been withdrawn since.
+fn check_unchanged(fields: &Fields, consumer: &Consumer) -> Result<(), Problem> {
+    if fields.text("seen").is_some_and(|was| was != seen(consumer)) {
+        return Err(Problem::conflict(CHANGED_ELSEWHERE));
+    }
+    Ok(())
 }

@@ -2,9 +2,9 @@ use leptos::prelude::*;
 use muster_integrations::definition::{Consumer, ConsumerLimits, DataScope};
 use muster_model::Problem;
 
-use super::{About, access::saved, admin, input, number, path_of};
+use super::{About, access::saved, admin, check_unchanged, input, number, path_of, seen};
 use crate::{
-    components::{Confirm, checkbox},
+    components::{Confirm, checkbox, hidden},
     error::AppError,
     served::{Fields, Typed},
     server::continue_at,
@@ -27,6 +27,7 @@ async fn save_consumer(#[server(flatten)] typed: Typed) -> Result<String, AppErr
         return Err(Problem::invalid("tick at least one group").into());
     }
     let saving = hub.change_consumer(&actor, fields.get("consumer"), |consumer| {
+        check_unchanged(&fields, &consumer)?;
         // The first stays first, since new devices join it.
         let first = consumer.scope.groups.iter().flatten().next();
         groups.iter_mut().for_each(|groups| groups.sort_by_key(|group| Some(group) != first));
@@ -64,6 +65,7 @@ pub async fn tab(about: &About) -> Result<AnyView, Problem> {
         boxes => view! { <div class="choices">{boxes}</div> }.into_any(),
     };
     let settings = view! {
+        {hidden("seen", seen(&about.consumer))}
         {input("Description", "description", description, "")}
         {input("Time zone", "zone", time_zone.unwrap_or_default(), "Of its schedules and daily aggregates, and of times that it sends with no offset.")}
         <h2>"Scope"</h2>

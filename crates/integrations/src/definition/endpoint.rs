@@ -136,6 +136,18 @@ impl Endpoint {
     pub(crate) fn tidied(mut self) -> Self {
         self.path = format!("/{}", self.path.trim().trim_matches('/'));
         let named = Vec::from_iter(self.segments().filter_map(placeholder).map(String::from));
+        // One that has only been renamed keeps its type.
+        let mut fresh = Vec::from_iter(
+            named.iter().filter(|name| self.parameters.iter().all(|field| field.name != **name)),
+        )
+        .into_iter();
+        for field in self
+            .parameters
+            .iter_mut()
+            .filter(|field| field.place == Place::Path && !named.contains(&field.name))
+        {
+            fresh.next().into_iter().for_each(|name| field.name.clone_from(name));
+        }
         self.parameters.retain(|field| field.place != Place::Path || named.contains(&field.name));
         for name in named {
             match self.parameters.iter_mut().find(|field| field.name == name) {

@@ -72,6 +72,8 @@ settings! {
         format: Format,
         /// It only looks something up, whatever its method.
         safe: bool,
+        /// Texts in its answer that are numbers become numbers.
+        numbers: bool,
     }
     Reshape { program: String }
     Filter { from: String, keep: String }
@@ -141,4 +143,22 @@ pub fn all_steps(steps: &[Step]) -> impl Iterator<Item = &Step> {
         }
         Some(step)
     })
+}
+
+/// The names of the steps whose results `step` can use: not the branches that it is in, nor their other lanes.
+pub fn earlier_steps<'a>(steps: &'a [Step], step: &Step) -> Vec<&'a str> {
+    let is_in = |lane: &[Step]| all_steps(lane).any(|other| std::ptr::eq(other, step));
+    let mut names = Vec::new();
+    for one in steps.chunks(1) {
+        match &one[0].action {
+            _ if !is_in(one) => names.extend(all_steps(one).map(|earlier| &*earlier.name)),
+            Action::Branch(branch) => {
+                let lane = [&branch.then, &branch.otherwise].into_iter().find(|lane| is_in(lane));
+                names.extend(lane.into_iter().flat_map(|lane| earlier_steps(lane, step)));
+                break;
+            }
+            _ => break,
+        }
+    }
+    names
 }

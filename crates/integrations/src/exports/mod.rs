@@ -75,7 +75,7 @@ impl ScheduledExport {
         })?;
         if endpoint.changes_anything() {
             return Err(Problem::invalid(format!(
-                "{} writes, and only an endpoint that reads can be exported",
+                "the endpoint {} writes, and only an endpoint that reads can be exported",
                 endpoint.name
             )));
         }

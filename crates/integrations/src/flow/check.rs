@@ -8,7 +8,7 @@ use crate::{
     data::Val,
     definition::{
         Action, Endpoint, Field, FieldType, Method, Place, Step, all_steps, check_name,
-        check_range, placeholder,
+        check_range, earlier_steps, placeholder,
     },
     jq::mentions,
     live::Live,
@@ -102,6 +102,12 @@ fn ensure(holds: bool, otherwise: impl Into<String>) -> Result<()> {
     holds.then_some(()).ok_or_else(|| Problem::invalid(otherwise))
 }
 
+/// Whether it has a lone `=` outside its strings.
+fn assigns(program: &str) -> bool {
+    let code = String::from_iter(program.replace("\\\"", "").split('"').step_by(2));
+    ["==", "!=", "<=", ">="].iter().fold(code, |code, sign| code.replace(sign, "")).contains('=')
+}
+
 fn depth(steps: &[Step]) -> usize {
     let inner = steps.iter().map(|step| match &step.action {
         Action::Branch(branch) => 1 + depth(&branch.then).max(depth(&branch.otherwise)),
@@ -151,6 +157,10 @@ impl Endpoint {
                 ),
             )?;
         }
+        ensure(
+            self.parameters.iter().all(|field| !field.name.is_empty()),
+            "a parameter of the request has no name",
+        )?;
         Field::check_all(&self.parameters, 0)?;
         for field in &self.parameters {
             check_name("a parameter", &field.name, "_-")?;
@@ -238,10 +248,29 @@ impl Endpoint {
         ensure(!setting.is_required || !setting.text.trim().is_empty(), "is needed")?;
         let mut mentioned = Vec::new();
         if setting.is_program {
+            let is_condition = matches!(setting.name, "keep" | "if");
+            ensure(
+                !(is_condition && assigns(setting.text)),
+                "has =, which sets a value: compare with ==",
+            )?;
             mentioned.extend(mentions(setting.text));
         } else {
             for piece in pieces(setting.text).map_err(Problem::invalid)? {
-                let Piece::Value(reference) = piece else { continue };
+                let reference = match piece {
+                    Piece::Value(reference) => reference,
+                    Piece::Literal(text) => {
+                        let bare = mentions(text).find(|(name, rest)| {
+                            known.contains(name) && rest.starts_with(['.', '['])
+                        });
+                        bare.map_or(Ok(()), |(name, _)| {
+                            ensure(
+                                false,
+                                format!("has ${name} with no braces: write it as {{${name}…}}"),
+                            )
+                        })?;
+                        continue;
+                    }
+                };
                 let name = reference.variable.unwrap_or(GIVEN[0]);
                 ensure(
                     known.contains(&name),
@@ -280,12 +309,13 @@ impl Integrations {
         endpoint.check_size()?;
         endpoint.check_request(consumer)?;
         ensure(!endpoint.steps.is_empty(), "the endpoint needs a step")?;
-        let mut known = Vec::from(GIVEN);
+        let mut taken = Vec::from(GIVEN);
         for step in all_steps(&endpoint.steps) {
             let name = excerpt(&step.name);
             endpoint
-                .check_step(consumer, step, &known)
+                .check_step(consumer, step, &taken)
                 .map_err(|cause| Problem::invalid(format!("the step {name}: {cause}")))?;
+            let known = [&GIVEN[..], &earlier_steps(&endpoint.steps, step)].concat();
             for setting in settings(step) {
                 let known =
                     Vec::from_iter(known.iter().copied().chain(setting.has_item.then_some("item")));
@@ -305,7 +335,7 @@ impl Integrations {
                     })?;
                 }
             }
-            known.push(&step.name);
+            taken.push(&step.name);
         }
         Ok(())
     }

@@ -37,7 +37,7 @@ impl Flow<'_> {
             };
         }
         let list = self.evaluate(&step.each, known).await?;
-        let items = list.items();
+        let items = list.listed();
         if items.len() > limits::EACH_ITEMS {
             return Err(Failure::new(
                 413,
@@ -66,7 +66,7 @@ impl Flow<'_> {
         while let Some((place, value)) = working.try_next().await? {
             found[place] = value;
         }
-        self.note(|| format!("{} look-ups for {} items", jobs.len(), items.len()));
+        self.note(|| format!("{} look-ups for {} items.", jobs.len(), items.len()));
         let results = places
             .into_iter()
             .map(|place| place.map(|place| found[place].clone()).unwrap_or_default());

@@ -17,7 +17,15 @@ impl Flow<'_> {
     async fn list(&self, program: &str, known: Known<'_>) -> Outcome<Val> {
         Ok(match self.evaluate(program, known).await? {
             list @ Val::Arr(_) => list,
-            other => other.items().iter().cloned().collect(),
+            other => {
+                if let Val::Obj(_) = other {
+                    self.note(|| {
+                        "It was given one object and no list, so it took that as the only item."
+                            .into()
+                    });
+                }
+                other.listed().iter().cloned().collect()
+            }
         })
     }
 
@@ -48,11 +56,11 @@ impl Flow<'_> {
                 // Keys are compared as text, since XML and CSV have no numbers.
                 let [left, right] = [&join.on, &join.equals]
                     .map(|key| format!("({} | values | tostring)", of_item(key)));
+                let (adding, taken) = if join.all { ("+=", "") } else { ("//=", "[0]") };
                 let program = format!(
-                    ".[2] as $__field | (reduce .[1][] as $__other ({{}}; reduce ($__other | {right}) as $__key (.; .[$__key] += [$__other]))) as $__index
-                     | .[0] | map([$__index[{left}] | values[]] as $__found | select({} or $__found != []) | .[$__field] = $__found{})",
+                    ".[2] as $__field | (reduce .[1][] as $__other ({{}}; reduce ($__other | {right}) as $__key (.; .[$__key] {adding} [$__other]))) as $__index
+                     | .[0] | map(first(($__index[{left}] | values), []) as $__found | select({} or $__found != []) | .[$__field] = $__found{taken})",
                     !join.required,
-                    if join.all { "" } else { "[0]" }
                 );
                 (lists.into_iter().chain([data::text(join.field.trim())]).collect(), program)
             }

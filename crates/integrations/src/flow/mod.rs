@@ -16,9 +16,10 @@ use std::{
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
+use indexmap::IndexSet;
 use muster_model::limits;
 use muster_platform::Actor;
-pub(crate) use parameters::{read_parameters, typed_parameters};
+pub(crate) use parameters::{named_parameters, read_parameters, typed_parameters};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
@@ -35,6 +36,7 @@ use crate::{
 
 /// What every step has from the start. `item` joins them in a step that repeats.
 const GIVEN: [&str; 3] = ["params", "body", "caller"];
+const NOTES_PER_STEP: usize = 4;
 pub(crate) const SHOWN_BYTES: usize = 16 * 1024;
 
 pub(crate) struct Input {
@@ -49,14 +51,32 @@ pub(crate) struct Flow<'a> {
     hub: &'a Integrations,
     consumer: &'a Live,
     token: Option<String>,
-    body_separator: Option<u8>,
+    sources: Mutex<Sources>,
     /// Only a trial has one, and writes nothing.
     trace: Option<&'a Mutex<Vec<StepRun>>>,
-    note: Mutex<Option<String>>,
+    notes: Mutex<IndexSet<String>>,
     running: Mutex<Option<(String, Instant)>>,
     actor: OnceCell<Actor>,
     /// What has been read from upstreams and from Muster.
     read_bytes: AtomicUsize,
+}
+
+/// What the request has read so far, which says how its texts are to be taken.
+#[derive(Clone, Copy, Default)]
+struct Sources {
+    has_upstream: bool,
+    has_csv: bool,
+    /// One that commas do not separate.
+    has_other_csv: bool,
+}
+
+impl Sources {
+    /// A CSV has a separator.
+    fn with(mut self, separator: Option<u8>) -> Self {
+        self.has_csv |= separator.is_some();
+        self.has_other_csv |= separator.is_some_and(|separator| separator != b',');
+        self
+    }
 }
 
 /// A stop step with a status of success breaks off with the answer.
@@ -76,14 +96,14 @@ impl Integrations {
         if writes && !consumer.definition.scope.write {
             return Err(Failure::new(403, "this endpoint writes, and its consumer may only read"));
         }
-        let Input { parameters, body: Parsed(body, body_separator), caller, token } = input;
+        let Input { parameters, body: Parsed(body, separator), caller, token } = input;
         let flow = Flow {
             hub: self,
             consumer,
             token,
-            body_separator,
+            sources: Mutex::new(Sources::default().with(separator)),
             trace,
-            note: Mutex::default(),
+            notes: Mutex::default(),
             running: Mutex::default(),
             actor: OnceCell::new(),
             read_bytes: AtomicUsize::new(0),
@@ -202,11 +222,15 @@ impl Flow<'_> {
             fields,
             ..Field::default()
         };
+        let sources = *self.sources.lock();
+        let is_callers =
+            !sources.has_upstream || crate::jq::mentions(from).any(|(name, _)| name == "body");
         let reading = Reading {
             zone: self.consumer.zone.clone(),
             ignores_others: validate.ignore_others,
             notation: None,
-            doubts_points: self.body_separator.is_some_and(|separator| separator != b','),
+            doubts_points: sources.has_other_csv,
+            keeps_texts_whole: !sources.has_csv,
         };
         data::compute(value.is_heavy(), move || {
             let cells = value
@@ -215,7 +239,12 @@ impl Flow<'_> {
             cells
                 .filter(|cells| cells * 16 <= limits::RESULT_BYTES)
                 .ok_or_else(|| Failure::new(413, "the body has too many items"))?;
-            reading.body(&field, &value).map_err(Failure::invalid)
+            match is_callers {
+                true => reading.whole(&field, &value, "the body").map_err(Failure::invalid),
+                false => reading.whole(&field, &value, "the value").map_err(|cause| {
+                    Failure::new(502, "an upstream's answer is not as expected").caused_by(cause)
+                }),
+            }
         })
         .await
     }
@@ -247,7 +276,9 @@ impl Flow<'_> {
     /// For the trial to show beside the step.
     fn note(&self, note: impl FnOnce() -> String) {
         if self.is_trial() {
-            self.note.lock().get_or_insert_with(note);
+            let mut notes = self.notes.lock();
+            notes.truncate(NOTES_PER_STEP - 1);
+            notes.insert(note());
         }
     }
 
@@ -263,7 +294,7 @@ impl Flow<'_> {
             name: name.into(),
             duration_ms,
             output: shortened(&String::from_utf8_lossy(&room[..length]), SHOWN_BYTES),
-            note: self.note.lock().take(),
+            note: self.notes.lock().drain(..).reduce(|first, next| format!("{first} {next}")),
             error: result.err().map(Failure::in_full),
         });
     }

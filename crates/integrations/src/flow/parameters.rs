@@ -12,8 +12,13 @@ use crate::{
     typing::Reading,
 };
 
-fn with_types(consumer: &Live, endpoint: &Endpoint, given: impl Fn(&Field) -> Val) -> Outcome<Val> {
-    let reading = Reading { zone: consumer.zone.clone(), ..Reading::default() };
+fn with_types(
+    consumer: &Live,
+    endpoint: &Endpoint,
+    keeps_texts_whole: bool,
+    given: impl Fn(&Field) -> Val,
+) -> Outcome<Val> {
+    let reading = Reading { zone: consumer.zone.clone(), keeps_texts_whole, ..Reading::default() };
     let typed = endpoint.parameters.iter().map(|field| {
         let place = format!("the parameter {}", field.name);
         Ok((&field.name, reading.value(field, &given(field), &place).map_err(Failure::invalid)?))
@@ -28,7 +33,7 @@ pub fn read_parameters(
     in_path: &[(&str, String)],
     request: &Parts,
 ) -> Outcome<Val> {
-    with_types(consumer, endpoint, |field| {
+    with_types(consumer, endpoint, false, |field| {
         let mut texts: Vec<Val> = match field.place {
             Place::Path => in_path
                 .iter()
@@ -50,26 +55,36 @@ pub fn read_parameters(
     })
 }
 
-/// From the members of an object, as SOAP, a trial or an export gives them.
+/// As they are typed for a trial or an export.
 pub fn typed_parameters(
     consumer: &Live,
     endpoint: &Endpoint,
-    given: &IndexMap<String, impl Into<Val> + Clone>,
+    given: &IndexMap<String, String>,
+) -> Outcome<Val> {
+    let given = given.iter().map(|(name, text)| (name.clone(), data::text(text)));
+    named_parameters(consumer, endpoint, &given.collect(), false)
+}
+
+/// `are_elements` if they are SOAP's, where a list is a repeated element.
+pub fn named_parameters(
+    consumer: &Live,
+    endpoint: &Endpoint,
+    given: &IndexMap<String, Val>,
+    are_elements: bool,
 ) -> Outcome<Val> {
     let is_declared =
         |name: &str| endpoint.parameters.iter().any(|field| field.name.eq_ignore_ascii_case(name));
-    if let Some((other, _)) = given
-        .iter()
-        .find(|(name, value)| !is_declared(name) && !(*value).clone().into().shown().is_empty())
+    if let Some((other, _)) =
+        given.iter().find(|(name, value)| !is_declared(name) && !value.listed().is_empty())
     {
         return Err(Failure::invalid(format!(
-            "{} has no parameter {}",
+            "the endpoint {} has no parameter {}",
             endpoint.name,
             excerpt(other)
         )));
     }
-    with_types(consumer, endpoint, |field| {
+    with_types(consumer, endpoint, are_elements, |field| {
         let found = given.iter().find(|(name, _)| name.eq_ignore_ascii_case(&field.name));
-        found.map(|(_, value)| value.clone().into()).unwrap_or_default()
+        found.map(|(_, value)| value.clone()).unwrap_or_default()
     })
 }

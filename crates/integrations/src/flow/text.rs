@@ -12,13 +12,13 @@ use crate::{
 const ESCAPED_IN_URL: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
-/// With the first reference that has no value, which is left empty.
+/// With the references that have no value, which are left empty.
 fn fill<'t>(
     template: &'t str,
     known: Known<'_>,
     write: impl Fn(&str) -> String,
-) -> Outcome<(String, Option<&'t str>)> {
-    let (mut text, mut missing) = (String::new(), None);
+) -> Outcome<(String, Vec<&'t str>)> {
+    let (mut text, mut missing) = (String::new(), Vec::new());
     for piece in pieces(template).map_err(Failure::internal)? {
         let reference = match piece {
             Piece::Literal(literal) => {
@@ -41,7 +41,7 @@ fn fill<'t>(
             )));
         }
         match value {
-            Val::Null => missing = missing.or(Some(reference.text)),
+            _ if value.listed().is_empty() => missing.push(reference.text),
             Val::Arr(items) => {
                 text += &Vec::from_iter(items.iter().map(|item| write(&item.shown()))).join(",")
             }
@@ -57,9 +57,18 @@ fn named(reference: &str) -> String {
         .map_or(reference.into(), |name| format!("the parameter {name}"))
 }
 
-fn without_value(reference: &str) -> Failure {
-    let status = if reference.starts_with("$params.") { 400 } else { 404 };
-    Failure::new(status, format!("{} has no value", named(reference)))
+fn is_parameter(reference: &&str) -> bool {
+    reference.starts_with("$params.")
+}
+
+fn complete((text, missing): (String, Vec<&str>)) -> Outcome<String> {
+    let Some(first) = missing.iter().min_by_key(|reference| is_parameter(reference)) else {
+        return Ok(text);
+    };
+    Err(Failure::new(
+        if is_parameter(first) { 400 } else { 404 },
+        format!("{} has no value", named(first)),
+    ))
 }
 
 pub fn filled(template: &str, known: Known<'_>) -> Outcome<String> {
@@ -67,14 +76,11 @@ pub fn filled(template: &str, known: Known<'_>) -> Outcome<String> {
 }
 
 pub fn required(template: &str, known: Known<'_>) -> Outcome<String> {
-    match fill(template.trim(), known, str::to_owned)? {
-        (_, Some(missing)) => Err(without_value(missing)),
-        (text, None) => Ok(text),
-    }
+    complete(fill(template.trim(), known, str::to_owned)?)
 }
 
-/// A setting that narrows a read. Only a parameter that was left out lifts it: an earlier step that
-/// found nothing must not widen the read to everything.
+/// A setting that narrows a read. It is lifted only if all that it refers to are parameters that were
+/// left out: an earlier step that found nothing must not widen the read to everything.
 pub fn narrowing(template: &str, known: Known<'_>) -> Outcome<Option<String>> {
     narrowing_with(template, known, str::to_owned)
 }
@@ -84,11 +90,14 @@ fn narrowing_with(
     known: Known<'_>,
     write: impl Fn(&str) -> String,
 ) -> Outcome<Option<String>> {
-    match fill(template.trim(), known, write)? {
-        (_, Some(missing)) if missing.starts_with("$params.") => Ok(None),
-        (_, Some(missing)) => Err(without_value(missing)),
-        (text, None) => Ok(Some(text).filter(|_| !template.trim().is_empty())),
+    let (text, missing) = fill(template.trim(), known, write)?;
+    let references = template.matches('{').count();
+    if template.trim().is_empty()
+        || references > 0 && missing.iter().copied().filter(is_parameter).count() == references
+    {
+        return Ok(None);
     }
+    complete((text, missing)).map(Some)
 }
 
 /// Splits at a mark that is outside braces.
@@ -106,17 +115,16 @@ pub fn url_parts(template: &str, known: Known<'_>) -> Outcome<(String, Vec<Strin
     let template = template.trim();
     let (path, query) = template.split_at(parts(template, '?').next().map_or(0, str::len));
     let segments = parts(path.trim_start_matches('/'), '/').map(|segment| {
-        match fill(segment, known, encode)? {
-            (_, Some(missing)) => Err(without_value(missing)),
+        match complete(fill(segment, known, encode)?)? {
             // No spelling keeps these from changing which path is meant.
-            (text, _) if text != segment && ["", ".", ".."].contains(&&*text) => {
+            text if text != segment && [".", ".."].contains(&&*text) => {
                 Err(Failure::invalid(format!(
                     "{} is {}, which cannot be part of a path",
                     named(segment.trim_matches(['{', '}'])),
                     excerpt(&text)
                 )))
             }
-            (text, _) => Ok(text),
+            text => Ok(text),
         }
     });
     let path = segments.collect::<Outcome<Vec<_>>>()?.join("/");

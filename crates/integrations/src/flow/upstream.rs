@@ -7,13 +7,13 @@ use bytes::Bytes;
 use muster_model::limits;
 use url::Url;
 
-use super::{Flow, text};
+use super::{Flow, Sources, text};
 use crate::{
     Integrations,
     data::{self, Data, Val},
     definition::{AnswerSettings, Call, Format, Method, Upstream},
     failure::{Failure, Outcome, shortened},
-    formats::{self, Media},
+    formats::{self, Media, Parsed},
     reference::Known,
 };
 
@@ -29,6 +29,7 @@ pub struct Request {
     headers: Vec<(HeaderName, HeaderValue)>,
     body: Option<(Format, Bytes)>,
     only_looks: bool,
+    reads_numbers: bool,
 }
 
 /// A try that failed.
@@ -117,12 +118,13 @@ impl Flow<'_> {
             headers,
             body,
             only_looks: call.only_looks(),
+            reads_numbers: call.numbers,
         })
     }
 
     pub(super) async fn call(&self, request: &Request) -> Outcome<Val> {
         if self.is_trial() && !request.only_looks {
-            self.note(|| format!("Not sent: {} {}", request.method.name(), request.url.path()));
+            self.note(|| format!("Not sent: {} {}.", request.method.name(), request.url.path()));
             return Ok(Val::Null);
         }
         let upstream = self.upstream(&request.upstream)?;
@@ -224,16 +226,46 @@ impl Flow<'_> {
             });
         }
         self.count_read(body.len()).map_err(for_good)?;
-        let unreadable =
-            Failure::new(502, format!("the answer of the upstream {name} could not be read"));
-        let reading = data::compute(data::is_long(&body), move || match media {
-            _ if body.is_empty() => Ok(Val::Null),
-            media => media
-                .and_then(|media| media.parse(&body, "it", &[]))
-                .map(|parsed| parsed.0)
-                .map_err(|cause| unreadable.caused_by(cause)),
+        let (is_long, reads_numbers) = (data::is_long(&body), request.reads_numbers);
+        let unreadable = Failure::new(
+            502,
+            format!("the upstream {name} accepted the call, and its answer could not be read"),
+        );
+        let reading = data::compute(is_long, move || {
+            read_answer(&body, media, reads_numbers).map_err(|cause| unreadable.caused_by(cause))
         });
-        reading.await.map_err(for_good)
+        let (Parsed(value, separator), is_text) = reading.await.map_err(for_good)?;
+        if is_text {
+            self.note(|| "It answered in XML or CSV, so its numbers are text unless this step is set to read them.".into());
+        }
+        let mut sources = self.sources.lock();
+        *sources = Sources { has_upstream: true, ..sources.with(separator) };
+        Ok(value)
+    }
+}
+
+/// With whether its numbers are still text.
+fn read_answer(
+    body: &[u8],
+    media: Result<Media, String>,
+    reads_numbers: bool,
+) -> Result<(Parsed, bool), String> {
+    if body.is_empty() {
+        return Ok((Parsed(Val::Null, None), false));
+    }
+    let media = media?;
+    match media.parse(body, "it", &[]) {
+        Ok(Parsed(value, separator)) if reads_numbers => {
+            Ok((Parsed(data::with_numbers(&value), separator), false))
+        }
+        Ok(parsed) => Ok((parsed, media.format != Format::Json)),
+        // Such as a plain OK.
+        Err(_)
+            if media.is_vague && !matches!(body.trim_ascii_start().first(), Some(b'{' | b'[')) =>
+        {
+            Ok((Parsed(data::text(media.decode(body, "it")?.trim()), None), false))
+        }
+        Err(cause) => Err(cause),
     }
 }
 

@@ -7,7 +7,7 @@ use muster_model::{
     DeviceAddress, JsonObject,
     ack::{self, Acknowledgement},
     command::{ShadowPatch, Ttl},
-    excerpt, limits,
+    excerpt, limits, time,
 };
 use muster_platform::{Actor, DeviceEntry, Platform, Saving};
 
@@ -17,6 +17,7 @@ use crate::{
     definition::{Desire, Report, SaveDevices, SaveMode},
     failure::{Failure, Outcome},
     reference::Known,
+    typing::Reading,
 };
 
 /// What a record may hold. The rest of a batch's keys would let it speak for other devices.
@@ -39,7 +40,20 @@ fn without_nulls(value: &Val) -> Val {
 }
 
 /// An item is a record as devices send it, or else has its properties beside `device` and `timestamp`.
-fn record_of(item: &Val) -> Val {
+/// Ingest would store one with a time that it cannot use at the time of receipt, so that is refused here.
+fn record_of(item: &Val, place: &str, reading: &Reading, now_ms: i64) -> Result<Val, String> {
+    if item.get("properties").is_some_and(|given| !matches!(given, Val::Obj(_) | Val::Null)) {
+        return Err(format!("properties in {place} must be an object"));
+    }
+    let time = item.get("timestamp").filter(|time| !time.listed().is_empty());
+    let time_ms =
+        time.map(|time| reading.time_ms(time, &format!("timestamp in {place}"))).transpose()?;
+    if let Some(time_ms) = time_ms.filter(|time_ms| !time::is_plausible(*time_ms, now_ms)) {
+        return Err(format!(
+            "timestamp in {place} is {}, which is before 2000 or in the future",
+            time::rfc3339(time_ms)
+        ));
+    }
     let is_own = |key: &str| RECORD_KEYS.contains(&key);
     let given = || item.members().filter(|(key, value)| key != "device" && !value.is_null());
     let beside = given().filter(|(key, _)| !is_own(key)).map(|(key, value)| (key, value.clone()));
@@ -50,9 +64,15 @@ fn record_of(item: &Val) -> Val {
         .filter(|(_, value)| !value.is_null());
     let properties = data::object(inside.map(|(key, value)| (key, value.clone())).chain(beside));
     let rest = given()
-        .filter(|(key, _)| is_own(key) && key != "properties")
+        .filter(|(key, _)| is_own(key) && key != "properties" && key != "timestamp")
         .map(|(key, value)| (key, value.clone()));
-    data::object(rest.chain([("properties".into(), properties)]))
+    if properties.members().next().is_none()
+        && item.get("events").is_none_or(|events| events.listed().is_empty())
+    {
+        return Err(format!("{place} has no property and no event"));
+    }
+    let time = time_ms.map(|time_ms| ("timestamp".into(), data::integer(time_ms)));
+    Ok(data::object(rest.chain(time).chain([("properties".into(), properties)])))
 }
 
 /// Messages of records that keep within a message's limits.
@@ -147,10 +167,14 @@ impl Flow<'_> {
             (self.bounded(&report.from, known).await?, IndexMap::<_, Vec<_>>::new());
         let device =
             if report.device.trim().is_empty() { "{$item.device}" } else { &report.device };
-        for item in list.items() {
+        let reading = Reading { zone: self.consumer.zone.clone(), ..Reading::default() };
+        for (number, item) in (1..).zip(list.items()) {
             let device =
                 address(&required(device, Known { input: item, item: Some(item), ..known })?)?;
-            records.entry(device).or_default().push(record_of(item));
+            let record = record_of(item, &format!("item {number}"), &reading, self.hub.now_ms());
+            records.entry(device).or_default().push(
+                record.map_err(|cause| Failure::invalid(format!("nothing was stored: {cause}")))?,
+            );
             tokio::task::coop::consume_budget().await;
         }
         let mut sendings = Vec::new();

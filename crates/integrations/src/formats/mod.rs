@@ -21,6 +21,8 @@ use crate::{
 pub struct Media {
     pub format: Format,
     pub charset: Option<&'static Encoding>,
+    /// It names no format, and JSON is only presumed.
+    pub is_vague: bool,
 }
 
 /// A value, with the separator if it was CSV.
@@ -40,13 +42,13 @@ fn format_of(media: &Mime) -> Option<Format> {
 
 impl Media {
     pub fn plain(format: Format) -> Self {
-        Self { format, charset: None }
+        Self { format, charset: None, is_vague: false }
     }
 
     /// JSON unless it says otherwise. `curl -d` calls any body a form.
     pub fn of(headers: &HeaderMap) -> Result<Self, String> {
         let Some(named) = headers.get(header::CONTENT_TYPE) else {
-            return Ok(Self::plain(Format::Json));
+            return Ok(Self { is_vague: true, ..Self::plain(Format::Json) });
         };
         let named = String::from_utf8_lossy(named.as_bytes());
         let unknown = || format!("the content type {} is not JSON, XML or CSV", excerpt(&named));
@@ -60,6 +62,7 @@ impl Media {
         Ok(Self {
             format: format_of(&media).or(is_vague.then_some(Format::Json)).ok_or_else(unknown)?,
             charset: charset.transpose()?,
+            is_vague,
         })
     }
 
@@ -87,7 +90,7 @@ impl Media {
             Format::Json => serde_json::from_str(&text).map_err(|cause| {
                 let advice = match text.trim_start().starts_with(['{', '[']) {
                     true => "",
-                    false => "; if it is XML or CSV, say so in Content-Type",
+                    false => "; if it is XML or CSV, say so in its content type",
                 };
                 format!("{what} could not be read as JSON: {cause}{advice}")
             })?,

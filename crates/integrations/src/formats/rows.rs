@@ -20,6 +20,11 @@ pub struct Rows {
     bytes: usize,
 }
 
+/// A minus sign before digits begins no formula.
+fn is_number(text: &str) -> bool {
+    text.parse::<serde_json::Number>().is_ok()
+}
+
 fn joined(outer: &str, name: &str) -> String {
     if outer.is_empty() { name.into() } else { format!("{outer}.{name}") }
 }
@@ -136,8 +141,7 @@ impl Rows {
             let mut cells = vec![String::new(); self.columns.len()];
             for (place, cell) in row {
                 let text = cell.shown();
-                cells[*place] =
-                    if matches!(cell, Val::Num(_)) { text.into() } else { guarded(&text).into() };
+                cells[*place] = if is_number(&text) { text.into() } else { guarded(&text).into() };
             }
             cells
         });

@@ -23,7 +23,7 @@ use crate::{
 type Filter = jaq_core::Filter<JustLut<Val>>;
 
 const KEPT_PROGRAMS: usize = 500;
-const ERROR_BYTES: usize = 500;
+const ERROR_END_BYTES: usize = 100;
 /// These would read the environment, or the machine's time zone.
 const WITHHELD: [&str; 3] = ["env", "localtime", "strflocaltime"];
 
@@ -37,12 +37,21 @@ pub fn work() -> io::Result<()> {
             .and_then(|job| answer(&mut programs, job));
         let line = match result {
             Ok(value) => format!("+{}\n", value.json()),
-            Err(cause) => format!("-{}\n", data::text(shortened(&cause, ERROR_BYTES)).json()),
+            Err(cause) => format!("-{}\n", data::text(abridged(&cause)).json()),
         };
         output.write_all(line.as_bytes())?;
         output.flush()?;
     }
     Ok(())
+}
+
+/// An error quotes whole values, and says what is wrong at its two ends.
+fn abridged(error: &str) -> String {
+    if error.len() <= 3 * ERROR_END_BYTES {
+        return error.into();
+    }
+    shortened(error, ERROR_END_BYTES)
+        + &error[error.floor_char_boundary(error.len() - ERROR_END_BYTES)..]
 }
 
 fn confine() -> io::Result<()> {

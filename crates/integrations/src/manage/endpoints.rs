@@ -77,7 +77,7 @@ async fn check_apart(tx: &mut Tx, consumer: i64, endpoint: &Endpoint) -> Result<
     {
         if other.method == endpoint.method && other.pattern() == endpoint.pattern() {
             return Err(Problem::conflict(format!(
-                "{} is published at the same method and path",
+                "the endpoint {} is published at the same method and path",
                 other.name
             )));
         }

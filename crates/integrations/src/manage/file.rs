@@ -62,6 +62,7 @@ impl Integrations {
     ) -> Result<Consumer> {
         actor.require(Role::Admin)?;
         let ConsumerFile { mut consumer, groups, endpoints, exports, .. } = read(bytes)?;
+        let is_named = name.is_some();
         let (name, all) =
             (name.unwrap_or(&consumer.name).to_owned(), self.platform.groups(actor, None).await?);
         let mut tx = self.db().begin().await?;
@@ -69,7 +70,12 @@ impl Integrations {
             .await?
             .filter(|row| row.tenant == actor.tenant())
         {
-            Some(row) => row.id,
+            Some(row) if is_named => row.id,
+            Some(_) => {
+                return Err(Problem::conflict(format!(
+                    "the consumer {name} exists: import it as {name} to replace its drafts, or under another name"
+                )));
+            }
             None => {
                 let id_of = |name: &String| {
                     let missing = || {

@@ -60,8 +60,10 @@ impl Integrations {
     ) -> Outcome<(u16, String, Field)> {
         let body = match draft.body() {
             Some(expected) => {
-                let media =
-                    Media { format: request.body_format, charset: Some(encoding_rs::UTF_8) };
+                let media = Media {
+                    charset: Some(encoding_rs::UTF_8),
+                    ..Media::plain(request.body_format)
+                };
                 media
                     .parse(request.body.as_bytes(), "the body", &expected.fields)
                     .map_err(Failure::invalid)?

@@ -13,7 +13,7 @@ use std::{
 
 pub(crate) use allowance::Allowance;
 use axum::{
-    body::{Body, Bytes},
+    body::{Body, Bytes, HttpBody},
     extract::Request,
     http::{HeaderValue, Method, header, request::Parts},
     response::{IntoResponse, Response},
@@ -25,7 +25,8 @@ use rustls::pki_types::CertificateDer;
 use crate::{
     Description, Integrations,
     auth::Caller,
-    definition::LoggedRequest,
+    data,
+    definition::{ConsumerLimits, LoggedRequest},
     failure::{Failure, Outcome, shortened},
     live::Live,
 };
@@ -34,7 +35,8 @@ const OPENAPI_PATH: &str = "/openapi.json";
 const DOCS_PATH: &str = "/docs";
 const SOAP_PATH: &str = "/soap";
 pub(crate) const OWN_PATHS: [&str; 3] = [OPENAPI_PATH, DOCS_PATH, SOAP_PATH];
-const LOGGED_BYTES: usize = 500;
+const LOGGED_BYTES: usize = 700;
+const DRAINING: Duration = Duration::from_secs(3);
 
 /// What the server knows of a request beyond its text.
 pub struct Visitor {
@@ -58,6 +60,7 @@ struct Exchange<'a> {
     started: Instant,
     endpoint: Option<String>,
     caller: Option<String>,
+    is_let_in: bool,
     /// Failures are SOAP faults of this version.
     soap: Option<soap::Version>,
     /// Or else problem documents in XML.
@@ -75,7 +78,17 @@ impl Integrations {
     }
 
     async fn dispatch(&self, request: Request, visitor: Visitor) -> Response {
-        let ((head, body), timestamp) = (request.into_parts(), self.now_ms());
+        let (head, mut body) = request.into_parts();
+        let response = self.respond(&head, &mut body, visitor).await;
+        // What has not been read is read on for a while, or its sender would see a reset and no answer.
+        if !body.is_end_stream() && !head.headers.contains_key(header::EXPECT) {
+            let _ = tokio::time::timeout(DRAINING, collect(&mut body, 0)).await;
+        }
+        response
+    }
+
+    async fn respond(&self, head: &Parts, body: &mut Body, visitor: Visitor) -> Response {
+        let timestamp = self.now_ms();
         let rest = head.uri.path().strip_prefix("/x/").unwrap_or_default();
         let (name, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
         let found = self
@@ -89,12 +102,13 @@ impl Integrations {
         let mut exchange = Exchange {
             hub: self,
             consumer: &consumer,
-            head: &head,
+            head,
             visitor: &visitor,
             path,
             started: Instant::now(),
             endpoint: None,
             caller: None,
+            is_let_in: false,
             soap: (path == SOAP_PATH && head.method == Method::POST)
                 .then(|| soap::Version::of(&head.headers)),
             wants_xml: rest::prefers_xml(&head.headers),
@@ -110,7 +124,7 @@ impl Integrations {
             .get("x-forwarded-for")
             .map(|value| String::from_utf8_lossy(value.as_bytes()));
         let query = head.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
-        consumer.gate.log.lock().add(LoggedRequest {
+        let entry = LoggedRequest {
             id: 0,
             timestamp,
             method: shortened(head.method.as_str(), limits::NAME_CHARS),
@@ -123,13 +137,19 @@ impl Integrations {
             duration_ms: exchange.started.elapsed().as_millis() as u64,
             step: failure.as_ref().and_then(|failure| failure.step.clone()),
             error: failure.map(|failure| shortened(&failure.in_full(), LOGGED_BYTES)),
-        });
+        };
+        let entry = if exchange.is_let_in {
+            Some(entry)
+        } else {
+            consumer.gate.strangers.lock().admit(entry)
+        };
+        entry.into_iter().for_each(|entry| consumer.gate.log.lock().add(entry));
         response
     }
 }
 
 impl Exchange<'_> {
-    async fn serve(&mut self, body: Body) -> Outcome<Response> {
+    async fn serve(&mut self, body: &mut Body) -> Outcome<Response> {
         let Self { hub, consumer, head, visitor, path, .. } = *self;
         let definition = &consumer.definition;
         if definition.disabled {
@@ -137,7 +157,8 @@ impl Exchange<'_> {
         }
         let is_document = OWN_PATHS.contains(&path) && self.soap.is_none();
         // Before the limits, so that a stranger cannot use up the consumer's allowance.
-        let caller = match is_document && definition.authentication.open_docs {
+        let is_open = is_document && definition.authentication.open_docs;
+        let caller = match is_open {
             true => Caller::default(),
             false => hub.identify(consumer, &head.headers, visitor).await?,
         };
@@ -145,8 +166,14 @@ impl Exchange<'_> {
             .known
             .as_ref()
             .map(|(by, name)| shortened(&format!("{by} {name}"), limits::LABEL_CHARS));
+        self.is_let_in = !is_open;
         if is_document {
-            return self.document();
+            let limits = ConsumerLimits {
+                requests_per_minute: limits::DOCUMENTS_PER_MINUTE,
+                ..Default::default()
+            };
+            let _place = consumer.gate.documents.admit(&limits, hub.now_ms())?;
+            return self.document().await;
         }
         let _place = consumer.gate.allowance.admit(&definition.limits, hub.now_ms())?;
         match self.soap {
@@ -155,7 +182,7 @@ impl Exchange<'_> {
         }
     }
 
-    fn document(&self) -> Outcome<Response> {
+    async fn document(&self) -> Outcome<Response> {
         if ![Method::GET, Method::HEAD].contains(&self.head.method) {
             return Err(route::wrong_method(if self.path == SOAP_PATH {
                 "GET, POST"
@@ -164,11 +191,15 @@ impl Exchange<'_> {
             }));
         }
         let description = self.hub.description(self.consumer, &self.visitor.origin);
-        Ok(match self.path {
-            OPENAPI_PATH => axum::Json(description.openapi()).into_response(),
-            DOCS_PATH => (self.visitor.page)(&description),
-            _ => typed(200, "text/xml; charset=utf-8", description.wsdl()),
-        })
+        let (path, page) = (self.path.to_owned(), self.visitor.page);
+        let writing = data::compute(true, move || {
+            Ok(match &*path {
+                OPENAPI_PATH => axum::Json(description.openapi()).into_response(),
+                DOCS_PATH => page(&description),
+                _ => typed(200, "text/xml; charset=utf-8", description.wsdl()),
+            })
+        });
+        writing.await
     }
 
     fn time_left(&self) -> Duration {
@@ -176,36 +207,35 @@ impl Exchange<'_> {
             .saturating_sub(self.started.elapsed())
     }
 
-    async fn read_body(&self, body: Body) -> Outcome<Bytes> {
+    async fn read_body(&self, body: &mut Body) -> Outcome<Bytes> {
         let most_kib = self.consumer.definition.limits.body_kib as usize;
-        let (mut chunks, mut bytes, mut length) = (body.into_data_stream(), Vec::new(), 0);
-        let reading = async {
-            // What is too large is read on for a while, or its sender would see a reset and no answer.
-            while let Some(chunk) = chunks.next().await.filter(|_| length <= 2 * limits::BODY_BYTES)
-            {
-                let chunk = chunk.map_err(|_| Failure::invalid("the body was cut off"))?;
-                length += chunk.len();
-                if length <= most_kib << 10 {
-                    bytes.extend_from_slice(&chunk);
-                }
-            }
-            Ok::<_, Failure>(())
-        };
-        let read = self
-            .hub
-            .stopping
-            .run_until_cancelled(tokio::time::timeout(self.time_left(), reading))
-            .await;
-        match read {
-            _ if length > most_kib << 10 => Err(Failure::new(
+        let reading = tokio::time::timeout(self.time_left(), collect(body, most_kib << 10));
+        match self.hub.stopping.run_until_cancelled(reading).await {
+            Some(Ok(Ok(Some(bytes)))) => Ok(bytes),
+            Some(Ok(Ok(None))) => Err(Failure::new(
                 413,
                 format!("the body is over this consumer's limit of {most_kib} KiB"),
             )),
-            Some(Ok(read)) => read.map(|()| bytes.into()),
+            Some(Ok(Err(_))) => Err(Failure::invalid("the body was cut off")),
             Some(Err(_)) => Err(Failure::new(408, "the body did not arrive within the time limit")),
             None => Err(Failure::new(503, "the server is stopping")),
         }
     }
+}
+
+/// `None` if it is over `most_bytes`. It is then read on, up to a bound, and not kept.
+async fn collect(body: &mut Body, most_bytes: usize) -> Result<Option<Bytes>, axum::Error> {
+    let (mut chunks, mut bytes, mut length) =
+        (std::mem::take(body).into_data_stream(), Vec::new(), 0);
+    while let Some(chunk) =
+        chunks.next().await.filter(|_| length <= 2 * limits::BODY_BYTES).transpose()?
+    {
+        length += chunk.len();
+        if length <= most_bytes {
+            bytes.extend_from_slice(&chunk);
+        }
+    }
+    Ok((length <= most_bytes).then(|| bytes.into()))
 }
 
 fn typed(status: u16, content_type: &'static str, text: String) -> Response {

@@ -18,7 +18,11 @@ use crate::{
 };
 
 impl Exchange<'_> {
-    pub(super) async fn serve_rest(&mut self, body: Body, caller: Caller) -> Outcome<Response> {
+    pub(super) async fn serve_rest(
+        &mut self,
+        body: &mut Body,
+        caller: Caller,
+    ) -> Outcome<Response> {
         let (endpoint, in_path) =
             route::find(&self.consumer.endpoints, &self.head.method, self.path)?;
         self.endpoint = Some(endpoint.name.clone());

@@ -15,7 +15,7 @@ use crate::{
     definition::{Field, Format},
     describe::{FAULT_NAMESPACE, namespace},
     failure::{Failure, Outcome},
-    flow::{Input, typed_parameters},
+    flow::{Input, named_parameters},
     formats::{
         Media, Parsed,
         xml_in::{self, Element},
@@ -93,13 +93,17 @@ fn operation_in(envelope: Element) -> Outcome<Element> {
 }
 
 impl Exchange<'_> {
-    pub(super) async fn serve_soap(&mut self, body: Body, caller: Caller) -> Outcome<Response> {
+    pub(super) async fn serve_soap(
+        &mut self,
+        body: &mut Body,
+        caller: Caller,
+    ) -> Outcome<Response> {
         let (bytes, charset) = (
             self.read_body(body).await?,
             Media::of(&self.head.headers).map_err(|cause| Failure::new(415, cause))?.charset,
         );
         let envelope = data::compute(data::is_long(&bytes), move || {
-            let text = Media { format: Format::Xml, charset }.decode(&bytes, "the request");
+            let text = Media { charset, ..Media::plain(Format::Xml) }.decode(&bytes, "the request");
             text.and_then(|text| xml_in::read(&text, "the request")).map_err(Failure::invalid)
         });
         let envelope = envelope.await?;
@@ -117,7 +121,7 @@ impl Exchange<'_> {
             arguments.members().map(|(name, value)| (name.into_owned(), value.clone())),
         );
         let body = endpoint.body().and_then(|_| given.shift_remove("body")).unwrap_or_default();
-        let parameters = typed_parameters(self.consumer, endpoint, &given)?;
+        let parameters = named_parameters(self.consumer, endpoint, &given, true)?;
         let input = Input {
             parameters,
             body: Parsed(body, None),

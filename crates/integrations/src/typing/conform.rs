@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use jaq_std::ValT;
 use jiff::tz::TimeZone;
-use muster_model::{Json, excerpt, time};
+use muster_model::{Json, excerpt, limits, time};
 use muster_platform::{notation::Notation, table::simplified};
 
 use crate::{
@@ -20,7 +20,12 @@ pub struct Reading {
     pub notation: Option<Notation>,
     /// `1.500` may be 1500, as in a CSV that commas do not separate.
     pub doubts_points: bool,
+    /// Each text is one item of a list, as in JSON and XML. In a cell or a query it may hold several.
+    pub keeps_texts_whole: bool,
 }
+
+/// 2100-01-01T00:00:00Z.
+const LATEST_UNIX_MS: i64 = 4_102_444_800_000;
 
 /// What is wrong, after the path to it.
 type Checked = Result<Val, String>;
@@ -42,23 +47,34 @@ fn learn(notation: &mut Notation, field: &Field, value: &Val) {
     }
 }
 
-/// XML puts a list inside an element of its own, and so does much JSON.
+fn declares(field: &Field, key: &str) -> bool {
+    let key = simplified(key);
+    field.fields.iter().any(|own| simplified(&own.name) == key)
+}
+
+/// XML puts a list inside an element of its own, perhaps with a count beside it, and so does much JSON.
+/// An element's text beside its attributes is its `value`.
 fn unwrapped<'a>(field: &Field, value: &'a Val) -> &'a Val {
-    let mut members = value.members();
-    match (members.next(), members.next()) {
-        (Some((key, inner)), None) if field.kind != FieldType::Any => {
-            let is_declared =
-                field.fields.iter().any(|own| simplified(&own.name) == simplified(&key));
-            let can_wrap = field.kind != FieldType::Object || inner.scalar().is_none();
-            if can_wrap && !is_declared { unwrapped(field, inner) } else { value }
-        }
-        _ => value,
+    if field.kind == FieldType::Any || value.members().any(|(key, _)| declares(field, &key)) {
+        return value;
     }
+    let only = |is_wanted: fn(&Val) -> bool| {
+        let mut found =
+            value.members().map(|(_, member)| member).filter(|member| is_wanted(member));
+        found.next().filter(|_| found.next().is_none())
+    };
+    let nested = || only(|member| matches!(member, Val::Arr(_) | Val::Obj(_)));
+    let inner = match field.kind {
+        FieldType::Object => nested(),
+        _ if field.list => value.get("value").or_else(nested).or_else(|| only(|_| true)),
+        _ => value.get("value"),
+    };
+    inner.map_or(value, |inner| unwrapped(field, inner))
 }
 
 impl Reading {
     /// For a whole body, whose numbers show its decimal mark.
-    pub fn body(mut self, field: &Field, value: &Val) -> Checked {
+    pub fn whole(mut self, field: &Field, value: &Val, place: &str) -> Checked {
         // An XML list with no items is an empty element.
         if field.list && is_absent(value) && !value.is_null() {
             return Ok(Val::from_iter([]));
@@ -66,7 +82,7 @@ impl Reading {
         let mut notation = Notation::default();
         learn(&mut notation, field, value);
         self.notation = Some(notation);
-        self.value(field, value, "the body")
+        self.value(field, value, place)
     }
 
     pub fn value(&self, field: &Field, value: &Val, place: &str) -> Checked {
@@ -74,7 +90,7 @@ impl Reading {
             return match field.default.as_str() {
                 "" if field.required => Err(format!("{place} is required")),
                 "" => Ok(Val::Null),
-                default => Self { notation: None, ..self.clone() }.value(
+                default => Self { zone: self.zone.clone(), ..Self::default() }.value(
                     field,
                     &data::text(default),
                     place,
@@ -89,10 +105,11 @@ impl Reading {
                 _ => Err(format!("{place} must be one value, and is a list of {}", items.len())),
             },
             _ if !field.list => self.one(field, value, place),
-            Val::TStr(_) if field.kind != FieldType::Object => {
+            Val::TStr(_) if field.kind != FieldType::Object && !self.keeps_texts_whole => {
                 let text = value.shown();
+                let usual = if self.doubts_points && field.kind.is_numeric() { ';' } else { ',' };
                 let separator =
-                    [';', '|'].into_iter().find(|mark| text.contains(*mark)).unwrap_or(',');
+                    [';', '|'].into_iter().find(|mark| text.contains(*mark)).unwrap_or(usual);
                 let parts = text.split(separator).map(str::trim).filter(|part| !part.is_empty());
                 self.each(field, &Vec::from_iter(parts.map(data::text)), place)
             }
@@ -101,7 +118,14 @@ impl Reading {
     }
 
     fn each(&self, field: &Field, items: &[Val], place: &str) -> Checked {
-        let one = |(number, item)| self.one(field, item, &format!("item {number} of {place}"));
+        let one = |(number, item): (_, &Val)| {
+            let is_scalar = !matches!(field.kind, FieldType::Object | FieldType::Any);
+            self.one(
+                field,
+                item.get("value").filter(|_| is_scalar).unwrap_or(item),
+                &format!("item {number} of {place}"),
+            )
+        };
         (1..).zip(items).map(one).collect()
     }
 
@@ -132,15 +156,8 @@ impl Reading {
                 "false" | "no" | "n" | "off" | "0" => Ok(false.into()),
                 _ => Err(wrong("use true or false")),
             },
-            (FieldType::Time, Some(text)) => {
-                let time_ms =
-                    time::parse(&Json::from(&*text), self.zone.as_ref()).map_err(|cause| {
-                        format!("{place}: {}", cause.replace("the product has", "the consumer has"))
-                    })?;
-                let is_writable = (0..=jiff::Timestamp::MAX.as_millisecond()).contains(&time_ms);
-                is_writable
-                    .then(|| data::text(time::rfc3339(time_ms)))
-                    .ok_or_else(|| wrong("use a time from 1970 to 9999"))
+            (FieldType::Time, Some(_)) => {
+                self.time_ms(value, place).map(time::rfc3339).map(data::text)
             }
             (FieldType::Integer | FieldType::Number, Some(text)) => {
                 let number = match value {
@@ -150,6 +167,25 @@ impl Reading {
                 bounded(field, number).map_err(|advice| wrong(&advice))
             }
         }
+    }
+
+    pub fn time_ms(&self, value: &Val, place: &str) -> Result<i64, String> {
+        let text = value.shown();
+        let time_ms = time::parse(&Json::from(&*text), self.zone.as_ref()).map_err(|cause| {
+            format!("{place}: {}", cause.replace("the product has", "the consumer has"))
+        })?;
+        // A date such as 20260105, or a spreadsheet's count of days, would pass for Unix time.
+        let (times, advice) = match text.trim().parse::<f64>() {
+            Ok(_) => (
+                limits::EARLIEST_TIME_MS..LATEST_UNIX_MS,
+                "as Unix time that is not in this century, so write it as 2026-01-05T10:30:00Z",
+            ),
+            Err(_) => (0..jiff::Timestamp::MAX.as_millisecond(), "use a time from 1970 to 9999"),
+        };
+        times
+            .contains(&time_ms)
+            .then_some(time_ms)
+            .ok_or_else(|| format!("{place} is {}: {advice}", excerpt(&text)))
     }
 
     fn number(&self, text: &str) -> Result<Val, &'static str> {
@@ -186,8 +222,10 @@ impl Reading {
         }
         let members =
             Vec::from_iter(field.fields.iter().map(|own| given.remove(&simplified(&own.name))));
+        // An item with nothing but others is something else, and would come out as nulls.
+        let is_foreign = members.iter().all(Option::is_none);
         if let Some(other) =
-            given.values().map(|(key, _)| key).min().filter(|_| !self.ignores_others)
+            given.values().map(|(key, _)| key).min().filter(|_| is_foreign || !self.ignores_others)
         {
             let names = Vec::from_iter(field.fields.iter().map(|own| own.name.as_str())).join(", ");
             return Err(format!(

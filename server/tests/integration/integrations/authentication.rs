@@ -150,6 +150,7 @@ async fn keys_rotate_and_outlast_the_issuers_downtime() {
     app.clock.advance(300_000);
     erp.with_token("/who", &old).await.expect(401);
     issuer.process.kill().await.unwrap();
+    app.api.post("/consumers/erp/keys", json!({"name": "spare"})).await.expect(201);
     app.clock.advance(300_000);
     erp.with_token("/who", &new).await.expect(200);
     erp.with_token("/who", &old).await.expect_problem(503, "cannot be fetched");

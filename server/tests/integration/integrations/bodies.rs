@@ -55,6 +55,8 @@ async fn every_spelling_gives_the_same_result() {
         (XML, latin1(&format!("<?xml version='1.0' encoding='ISO-8859-1'?>{xml}"))),
         (XML, xml.replace("<lots>", "<lots xmlns='urn:erp'>").replace("lot>", "item>").into()),
         (XML, prefixed.into()),
+        (XML, xml.replace("<lots>", "<lots count='2'>").replace("<weight>", "<weight unit='kg'>").replace("<tags>", "<tags lang='en'>").into()),
+        (JSON, json!({"total": 2, "lots": expected}).to_string().into()),
     ];
     for (content_type, body) in spellings {
         let (shown, reply) = (
@@ -120,6 +122,14 @@ async fn what_cannot_be_read_is_refused_with_its_cause() {
             "<!DOCTYPE l [<!ENTITY a 'aa'><!ENTITY b '&a;&a;'>]><l><lotId>&b;</lotId></l>".into(),
             "entities, which are never expanded",
         ),
+        (
+            XML,
+            "<l><lotId>1</lotId><weight decimals='1'/></l>".into(),
+            "weight in item 1 of the body",
+        ),
+        (CSV, "lotId,made\n1,20260105\n".into(), "not in this century"),
+        (CSV, "lotId,made\n1,20260105103000\n".into(), "not in this century"),
+        (CSV, "lotId,made\n1,46027.5\n".into(), "not in this century"),
         (XML, external.into(), "entities, which are never expanded"),
     ];
     for (content_type, body, mentions) in cases {
@@ -151,4 +161,24 @@ async fn an_answer_is_in_the_format_that_is_asked_for_or_set() {
     endpoint["answer"]["format"] = "csv".into();
     erp.publish("tanks", endpoint).await;
     assert_eq!(asking(JSON).await.text, csv);
+}
+
+#[tokio::test]
+async fn only_a_cell_is_split_into_a_list_and_a_foreign_item_is_not_ignored() {
+    let app = started().await;
+    let erp = Consumer::new(&app, "erp", json!({})).await;
+    let fields =
+        json!([{"name": "names", "list": true}, {"name": "sizes", "type": "number", "list": true}]);
+    erp.publish("lists", json!({"method": "POST", "steps": [{"name": "checked", "type": "validate", "ignoreOthers": true, "fields": fields}]})).await;
+    for (content_type, body, expected) in [
+        (
+            XML,
+            "<r><names>Yeast, dry</names><more/></r>",
+            json!({"names": ["Yeast, dry"], "sizes": null}),
+        ),
+        (CSV, "names;sizes\na, b;1,5", json!({"names": ["a", "b"], "sizes": [1.5]})),
+    ] {
+        assert_eq!(erp.send("/lists", content_type, body).await.expect(200), expected);
+    }
+    erp.post("/lists", json!({"other": 1})).await.expect_problem(400, "none of names, sizes");
 }

@@ -90,6 +90,17 @@ async fn what_cannot_run_is_not_published_and_the_message_says_where() {
         (shadow("thermo.{name}"), 400, "no reference such as {$params.name}"),
         (shadow("{$later}"), 400, "uses $later, and there is only $params, $body, $caller"),
         (shadow("{$params.name}"), 400, "$params.name, which the request does not declare"),
+        (shadow("thermo.$params.name"), 400, "$params with no braces"),
+        (
+            json!({"steps": [{"name": "s", "type": "filter", "keep": ".name = \"a\""}]}),
+            400,
+            "compare with ==",
+        ),
+        (
+            json!({"steps": [{"name": "b", "type": "branch", "if": "\"=\" != 1", "then": program("1")["steps"], "else": shadow("{$only}")["steps"]}]}),
+            400,
+            "uses $only",
+        ),
         (program("{a: 1"), 400, "expected closing brace at its end"),
         (program("$item"), 400, "no variable \"$item\""),
         (

@@ -161,3 +161,39 @@ async fn an_upstreams_failure_is_passed_on_and_its_details_are_only_logged() {
     );
     assert_mentions(&oldest[0]["error"], "GET /500: {\"inner\"");
 }
+
+#[tokio::test]
+async fn a_caller_who_sends_all_before_reading_or_stalls_gets_its_answer() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    let app = started().await;
+    let erp = Consumer::new(&app, "erp", json!({})).await;
+    erp.publish("echo", json!({"method": "POST", "steps": program("$body")["steps"]})).await;
+    app.api.put(&erp.path, json!({"limits": {"timeoutSeconds": 1}})).await.expect(200);
+    for (key, sent, status) in
+        [("wrong", 8_000_000, "HTTP/1.1 401"), (&erp.key, 10, "HTTP/1.1 408")]
+    {
+        let (mut stream, mut answer) =
+            (tokio::net::TcpStream::connect(app.server.http).await.unwrap(), [0; 12]);
+        let head = format!(
+            "POST /x/erp/echo HTTP/1.1\r\nhost: a\r\nx-api-key: {key}\r\ncontent-length: 8000000\r\n\r\n"
+        );
+        stream.write_all((head + &" ".repeat(sent)).as_bytes()).await.unwrap();
+        stream.read_exact(&mut answer).await.unwrap();
+        assert_eq!(String::from_utf8_lossy(&answer), status);
+    }
+}
+
+#[tokio::test]
+async fn strangers_cannot_push_callers_out_of_the_log() {
+    let app = started().await;
+    let erp = Consumer::new(&app, "erp", json!({})).await;
+    app.clock.advance(60_000 - app.now() % 60_000);
+    for _ in 0..50 {
+        Reply::to(erp.anonymous(Method::GET, "/any")).await.expect(401);
+    }
+    app.clock.advance(60_000);
+    Reply::to(erp.anonymous(Method::GET, "/any")).await.expect(401);
+    let newest = erp.log("").await[0].take();
+    assert_eq!(newest["id"], 31);
+    assert_mentions(&newest["error"], "20 more like it");
+}

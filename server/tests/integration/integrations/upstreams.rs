@@ -161,3 +161,64 @@ async fn a_secret_is_never_shown_and_does_not_follow_its_upstream_to_another_hos
     }
     app.api.put(&erp.path, json!({})).await.expect_problem(409, "calls the upstream wms");
 }
+
+#[tokio::test]
+async fn a_look_up_is_widened_only_by_leaving_out_all_its_parameters() {
+    let (app, upstream) = (started().await, Upstream::obliging().await);
+    let erp =
+        Consumer::new(&app, "erp", json!({"upstreams": [{"name": "wms", "url": upstream.url}]}))
+            .await;
+    for (path, query, status, sent) in [
+        ("/?f={$params.a}-{$params.b}", "", 200, vec!["/"]),
+        ("/?f={$params.a}-{$params.b}", "a=1&b=2", 200, vec!["/?f=1-2"]),
+        ("/?f={$params.a}-{$params.b}", "a=1", 400, vec![]),
+        ("/?f={$params.a}-{$found.none}", "", 404, vec![]),
+        ("/?f={$found.text}", "", 404, vec![]),
+        ("/?f={$found.list}", "", 404, vec![]),
+    ] {
+        let steps = json!([
+            {"name": "found", "type": "reshape", "program": "{text: \"\", list: []}"},
+            {"name": "ask", "type": "call", "upstream": "wms", "path": path},
+        ]);
+        erp.publish("ask", json!({"parameters": [{"name": "a"}, {"name": "b"}], "steps": steps}))
+            .await;
+        erp.get(&format!("/ask?{query}")).await.expect(status);
+        assert_eq!(upstream.take_uris(), sent, "{path}");
+    }
+}
+
+#[tokio::test]
+async fn answers_in_xml_csv_and_plain_text_are_put_to_use() {
+    let upstream = Upstream::start(async |call: Call| match call.uri.path() {
+        "/lots" => (
+            200,
+            "text/xml",
+            "<l><item id='007' kg='9'/><item id='123456789012345678901234' kg='100.50'/></l>"
+                .into(),
+        ),
+        "/none" => (200, "text/xml", "<lots/>".into()),
+        "/csv" => (200, "text/csv", "secret;kg\na;1.200".into()),
+        _ => (200, "text/plain", "OK\n".into()),
+    });
+    let (app, upstream) = (started().await, upstream.await);
+    let erp =
+        Consumer::new(&app, "erp", json!({"upstreams": [{"name": "wms", "url": upstream.url}]}))
+            .await;
+    let call = json!({"name": "ask", "type": "call", "upstream": "wms", "path": "/{$params.what}", "numbers": true});
+    erp.publish("sorted", json!({"path": "/sorted/{what}", "steps": [call, {"name": "sorted", "type": "sort", "by": ".kg"}]})).await;
+    erp.publish("plain", json!({"path": "/plain/{what}", "steps": [call]})).await;
+    assert_eq!(
+        erp.get("/sorted/lots").await.expect(200),
+        json!([{"id": "007", "kg": 9}, {"id": "123456789012345678901234", "kg": 100.5}])
+    );
+    assert_eq!(erp.get("/sorted/none").await.expect(200), json!([]));
+    assert_eq!(erp.get("/plain/ok").await.expect(200), "OK");
+
+    let check = json!({"name": "checked", "type": "validate", "from": "$ask", "list": true, "ignoreOthers": true, "fields": [{"name": "kg", "type": "number"}]});
+    erp.publish("checked", json!({"steps": [{"name": "ask", "type": "call", "upstream": "wms", "path": "/csv"}, check]})).await;
+    assert_eq!(
+        erp.get("/checked").await.expect(502)["detail"],
+        "an upstream's answer is not as expected"
+    );
+    assert_mentions(&erp.log("").await[0]["error"], "decimals or for thousands");
+}

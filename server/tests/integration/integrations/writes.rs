@@ -110,3 +110,24 @@ async fn a_record_cannot_speak_for_another_device_and_a_long_list_is_stored_whol
     assert_eq!(erp.post("/raw", many.collect()).await.expect(200)["stored"], 6_000);
     assert_eq!(app.api.points(D1, "count").await.len(), 6_000);
 }
+
+#[tokio::test]
+async fn a_record_has_its_own_time_and_values_or_nothing_is_stored() {
+    let app = started().await;
+    let erp =
+        Consumer::new(&app, "erp", json!({"scope": {"write": true}, "timeZone": "Asia/Tokyo"}))
+            .await;
+    erp.publish("raw", json!({"method": "POST", "steps": [{"name": "stored", "type": "report", "device": "thermo.d1"}]})).await;
+    for (record, mentions) in [
+        (json!({"properties": [{"temp": 1}]}), "properties in item 2 must be an object"),
+        (json!({"temp": null}), "item 2 has no property"),
+        (json!({"temp": 1, "timestamp": 20260105}), "not in this century"),
+        (json!({"temp": 1, "timestamp": app.now() + 3_600_000}), "in the future"),
+    ] {
+        erp.post("/raw", json!([{"temp": 1}, record])).await.expect_problem(400, mentions);
+    }
+    let time_ms = app.now() / 1_000 * 1_000;
+    let in_tokyo = muster_model::time::rfc3339(time_ms + 9 * 3_600_000).replace('Z', "");
+    erp.post("/raw", json!({"temp": 2, "timestamp": in_tokyo})).await.expect(200);
+    assert_eq!(app.api.points(D1, "temp").await, [(time_ms, json!(2.0))]);
+}

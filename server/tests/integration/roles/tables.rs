@@ -254,7 +254,7 @@ pub const FUNCTIONS: &[(&str, &str, Need)] = &[
     ("served/run-export", "consumer=erp&id=1", Administers),
     ("served/delete-export", "consumer=erp&id=1", Administers),
     ("served/create-endpoint", "consumer=erp&name=new", Administers),
-    ("served/edit-endpoint", "consumer=erp&endpoint=all&try=1&publish=1", Administers),
+    ("served/edit-endpoint", "consumer=erp&endpoint=all&revision=1&try=1&publish=1", Administers),
     ("served/change-publication", "consumer=erp&endpoint=all&delete=1", Administers),
     ("served/delete-consumer", "consumer=erp", Administers),
     ("subscribe", "endpoint=http://localhost/push&auth=AAAAAAAAAAAAAAAAAAAAAA&p256dh=BGsX0fLhLEJH-Lzm5WOkQPJ3A32BLeszoPShOUXYmMKWT-NC4v4af5uO5-tKfA-eFivOM1drMV7Oy7ZAaDe_UfU", Reads),

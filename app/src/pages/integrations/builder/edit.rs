@@ -14,7 +14,7 @@ use super::{
 use crate::{
     error::AppError,
     format,
-    pages::integrations::{admin, number, path_of},
+    pages::integrations::{CHANGED_ELSEWHERE, admin, number, path_of},
     served::{Fields, Typed},
     server::continue_at,
 };
@@ -28,14 +28,39 @@ async fn edit_endpoint(#[server(flatten)] typed: Typed) -> Result<String, AppErr
     let state = hub.endpoint(&actor, consumer, name).await?;
     let mut draft = json!(state.draft);
     take_panel(&mut draft, &form)?;
-    // A form that is older than the draft does no harm if it has nothing new.
-    let revision =
-        if read(&draft)? == state.draft { Some(state.revision) } else { form.parsed("revision")? };
+    // A form that is older than the draft does no harm if it has nothing new, and publishes nothing unseen.
+    let is_harmless = read(&draft)? == state.draft && !form.has("publish");
+    if !is_harmless && form.parsed("revision")? != Some(state.revision) {
+        return Err(Problem::conflict(CHANGED_ELSEWHERE).into());
+    }
     let place = rearrange(&mut draft, &form, &state.draft).unwrap_or(form.get("at").into());
-    hub.save_draft(&actor, consumer, read(&draft)?, revision).await?;
-    if form.has("try") {
+    let mut draft = read(&draft)?;
+    if draft.steps != state.draft.steps {
+        draft.answer.shape = None;
+    }
+    let has_shape = hub
+        .save_draft(&actor, consumer, draft, Some(state.revision))
+        .await?
+        .draft
+        .answer
+        .shape
+        .is_some();
+    if form.has("try") || form.has("publish") && !has_shape {
         let run = hub.try_draft(&actor, consumer, name, trial_request(&form)?).await?;
-        hub.keep_trial(&actor, consumer, name, run).await?;
+        let served = hub.describe(&actor, consumer, "").await?.endpoints;
+        let is_described =
+            served.iter().any(|endpoint| endpoint.name == name && endpoint.answer.shape.is_some());
+        match &run.error {
+            // Clients that were made from the documents would lose their types.
+            Some(cause) if form.has("publish") && is_described => {
+                let message = format!(
+                    "the steps have changed, so the docs need a trial that succeeds, and this one failed: {cause}"
+                );
+                return Err(Problem::invalid(message).into());
+            }
+            Some(_) if form.has("publish") => {}
+            _ => drop(hub.keep_trial(&actor, consumer, name, run).await?),
+        }
     }
     if form.has("publish") {
         hub.publish(&actor, consumer, name, None).await?;
@@ -128,14 +153,44 @@ fn take_panel(draft: &mut Json, form: &Fields) -> Result<(), Problem> {
     if pointer.is_empty() {
         part.insert("parameters".into(), json!(fields::read(form, "field")?));
     }
-    if let Some(kind) = part.get("type").and_then(Json::as_str).and_then(kind) {
-        take_settings(part, form, kind.settings)?;
-        part.insert("name".into(), form.get("set.name").trim().trim_start_matches('$').into());
-        if kind.name == "validate" {
-            part.insert("fields".into(), json!(fields::read(form, "field")?));
+    let Some(kind) = part.get("type").and_then(Json::as_str).and_then(kind) else { return Ok(()) };
+    take_settings(part, form, kind.settings)?;
+    if kind.name == "validate" {
+        part.insert("fields".into(), json!(fields::read(form, "field")?));
+    }
+    let new = form.get("set.name").trim().trim_start_matches('$');
+    if let Some(Json::String(old)) = part.insert("name".into(), new.into()).filter(|old| old != new)
+    {
+        let names = Vec::from_iter(all_steps(&read(draft)?.steps).map(|step| step.name.clone()));
+        // A name that is empty or not its own alone would take others' references along.
+        let is_own = |name: &str, count| {
+            !["", "params", "body", "caller", "item"].contains(&name)
+                && names.iter().filter(|own| *own == name).count() == count
+        };
+        if is_own(&old, 0) && is_own(new, 1) {
+            rename(&mut draft["steps"], &old, new);
         }
     }
     Ok(())
+}
+
+/// Makes each `$old` in the steps `$new`.
+fn rename(part: &mut Json, old: &str, new: &str) {
+    match part {
+        Json::String(text) => {
+            let renamed = text.split('$').enumerate().map(|(place, piece)| {
+                let rest = piece.strip_prefix(old).filter(|rest| {
+                    place > 0
+                        && !rest.starts_with(|next: char| next.is_alphanumeric() || next == '_')
+                });
+                rest.map_or(piece.into(), |rest| format!("{new}{rest}"))
+            });
+            *text = Vec::from_iter(renamed).join("$");
+        }
+        Json::Array(items) => items.iter_mut().for_each(|item| rename(item, old, new)),
+        Json::Object(members) => members.values_mut().for_each(|member| rename(member, old, new)),
+        _ => {}
+    }
 }
 
 /// The list that holds a step, and its place in it.

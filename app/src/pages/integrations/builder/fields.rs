@@ -86,7 +86,7 @@ fn row(field: &Field, place: String, is_parameter: bool) -> AnyView {
         || !field.values.is_empty()
         || field.minimum.or(field.maximum).is_some()
         || !field.description.is_empty();
-    let inside = (field.kind == FieldType::Object)
+    let inside = (!is_parameter)
         .then(|| view! { <div class="inside">{rows(&field.fields, &name("field"), false)}</div> });
     view! {
         <div class="declared" role="group" aria-label=if field.name.is_empty() { "New".into() } else { field.name.clone() }>
@@ -122,5 +122,7 @@ pub fn rows(fields: &[Field], prefix: &str, are_parameters: bool) -> AnyView {
         "field" => "Add a field",
         _ => "Add a field inside",
     };
-    view! { {rows.collect_view()}<div class="actions">{button("", "add-field", prefix, label)}</div> }.into_any()
+    // Rows are named by their places, so what has been typed must go when their count changes.
+    let id = format!("{prefix}-of-{}", fields.len());
+    view! { <div id=id class="stack">{rows.collect_view()}<div class="actions">{button("", "add-field", prefix, label)}</div></div> }.into_any()
 }

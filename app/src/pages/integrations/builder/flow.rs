@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use muster_integrations::definition::{
-    Action, Consumer, Endpoint, Step, StepRun, TrialRun, all_steps,
+    Action, Consumer, Endpoint, Step, StepRun, TrialRun, all_steps, earlier_steps,
 };
 use muster_model::Json;
 use serde_json::json;
@@ -24,7 +24,7 @@ use crate::{
 pub struct Drawing<'a> {
     pub consumer: &'a Consumer,
     pub draft: &'a Endpoint,
-    pub revision: i64,
+
     pub trial: Option<&'a TrialRun>,
     /// The place that is open.
     pub open: &'a str,
@@ -60,7 +60,7 @@ fn gist(kind: &Kind, step: &Json) -> String {
 
 fn result(run: &StepRun) -> AnyView {
     let shown = match &run.error {
-        Some(error) => view! { <p class="notice bad">{format::sentence(error)}</p> }.into_any(),
+        Some(error) => view! { <p class="notice bad">{error.clone()}</p> }.into_any(),
         None => view! { <details><summary>"Output"</summary><pre class="shown" tabindex="0">{run.output.clone()}</pre></details> }.into_any(),
     };
     view! { <div class="ran">{run.note.clone().map(|note| view! { <small class="muted">{note}</small> })}{shown}</div> }.into_any()
@@ -124,8 +124,7 @@ impl Drawing<'_> {
             view! { <span class=class>{format!("{} ms", format::number(run.duration_ms))}</span> }
         });
         let label = name.clone().unwrap_or(title.into());
-        // The id changes with the draft, so that the fields show what was saved.
-        let panel = is_open.then(|| view! { <div id=format!("panel-{}", self.revision) class="stack panel">{panel()}</div> });
+        let panel = is_open.then(|| view! { <div class="stack panel">{panel()}</div> });
         view! {
             <section id=format!("node{place}") class="card node" class:open=is_open aria-label=label>
                 <button type="submit" class="node-head" name="open" value=if is_open { String::new() } else { place.into() } aria-expanded=is_open.to_string()>
@@ -163,9 +162,8 @@ impl Drawing<'_> {
             true => format!("$params.\"{}\"", field.name),
             false => format!("$params.{}", field.name),
         });
-        let earlier = all_steps(&self.draft.steps)
-            .take_while(|other| !std::ptr::eq(*other, step))
-            .map(|other| format!("${}", other.name));
+        let earlier =
+            earlier_steps(&self.draft.steps, step).into_iter().map(|name| format!("${name}"));
         let known = parameters
             .chain(self.draft.body().map(|_| "$body".into()))
             .chain(["$caller".into()])
@@ -182,7 +180,11 @@ impl Drawing<'_> {
             Some((json!(self.draft).pointer(list)?.as_array()?.len(), index.parse::<usize>().ok()?))
         });
         let (count, index) = siblings.unwrap_or_default();
-        let question = format!("Remove the step {}?", step.name);
+        let question = match all_steps(std::slice::from_ref(step)).count() - 1 {
+            0 => format!("Remove the step {}?", step.name),
+            1 => format!("Remove the branch {} and the step in it?", step.name),
+            inside => format!("Remove the branch {} and the {inside} steps in it?", step.name),
+        };
         view! {
             <p class="muted">{kind.about}</p>
             {input("Name of its result", "set.name", &step.name, "")}

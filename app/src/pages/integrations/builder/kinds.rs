@@ -107,7 +107,8 @@ pub const KINDS: &[Kind] = &[
         ("path", "Path and query", Text, "Such as /warehouses?name={$params.name}. Values are escaped for you."),
         ("headers", "Headers", Headers, "One on each line, such as X-Plant: {$params.plant}."),
         ("body", "Body", Expression, "A jq program, such as {id: $item.id}."), ("format", "Send the body as", Choice(FORMATS), ""),
-        ("safe", "It only looks up, whatever its method: it may be repeated, and a trial sends it", Tick, ""),
+        ("numbers", "Read texts that are numbers as numbers, since XML and CSV have none", Tick, ""),
+        ("safe",  "It only looks up, whatever its method: it may be repeated, and a trial sends it", Tick, ""),
     ] },
     Kind { name: "reshape", label: "Reshape", family: "Shape", result: "shaped", about: "Gives what a jq program makes of the results so far.", settings: &[
         ("program", "Program", Program, "The result of the step before is the dot, as in map({id, name})."),

@@ -43,9 +43,9 @@ fn trial(about: &About, draft: &Endpoint, revision: i64, last: Option<&TrialRun>
         view! { <div id="trial-format">{choice("Answer as", "trial.answerFormat", pairs(FORMATS), &format::api_name(request.answer_format), "")}</div> }
     });
     let result = last.map(|run| {
-        let total_ms: f64 = run.steps.iter().map(|step| step.duration_ms).sum();
+        let total_ms = run.steps.iter().fold(0.0, |sum, step| sum + step.duration_ms);
         let shown = match &run.error {
-            Some(error) => view! { <p class="notice bad">{format::sentence(error)}</p> }.into_any(),
+            Some(error) => view! { <p class="notice bad">{error.clone()}</p> }.into_any(),
             None => view! { <pre class="shown" tabindex="0" role="group" aria-label="Trial answer">{run.answer.clone()}</pre> }.into_any(),
         };
         let outdated = (run.revision != revision).then_some(", before the last change");
@@ -70,17 +70,9 @@ pub async fn page(about: &About, name: &str) -> Result<(String, AnyView), Proble
     );
     let named = asked.text("step").and_then(|step| place_of(&step, &state.draft.steps, "/steps"));
     let open = named.unwrap_or(asked.get("at").into());
-    let drawing = Drawing {
-        consumer,
-        draft: &state.draft,
-        revision: state.revision,
-        trial: last.as_ref(),
-        open: &open,
-    };
-    let is_tried =
-        last.as_ref().is_some_and(|run| run.revision == state.revision && run.shape.is_some());
-    let advice = (state.has_changes && !is_tried && !state.draft.steps.is_empty())
-        .then_some("Run a trial before you publish, so that the docs describe the answer.");
+    let drawing = Drawing { consumer, draft: &state.draft, trial: last.as_ref(), open: &open };
+    let is_untried = state.draft.answer.shape.is_none() && !state.draft.steps.is_empty();
+    let advice = is_untried.then_some("Run a trial, so that the docs can describe the answer.");
     let page = view! {
         <form id=format!("builder-{name}") method="post" action="/ui/served/edit-endpoint" class="stack" data-stays novalidate>
             // Enter presses the first button, which must only save.

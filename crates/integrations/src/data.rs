@@ -7,12 +7,14 @@ use jaq_json::Num;
 pub use jaq_json::{Map, Val};
 use jaq_std::ValT;
 use muster_model::limits;
-use serde::{Serialize, Serializer, de::DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned};
 
 use crate::failure::{Failure, Outcome};
 
 /// Work on more than this leaves the threads that serve other consumers and devices.
 const HEAVY_BYTES: usize = 32 * 1024;
+/// Looking through so many is faster than making a key to hash.
+const FEW_MEMBERS: usize = 16;
 /// Above it a float cannot tell whole numbers apart.
 const EXACT_BELOW: f64 = (1_u64 << 53) as f64;
 
@@ -28,9 +30,19 @@ pub fn object<K: Into<String>>(members: impl IntoIterator<Item = (K, Val)>) -> V
     Val::obj(members.into_iter().map(|(key, value)| (text(key), value)).collect())
 }
 
+/// An object whose keys need no copying.
+pub fn record<const N: usize>(members: [(&'static str, Val); N]) -> Val {
+    Val::obj(members.into_iter().map(|(key, value)| (Val::utf8_str(key), value)).collect())
+}
+
 pub fn of(value: &impl Serialize) -> Outcome<Val> {
     let read = serde_json::to_vec(value).and_then(|json| serde_json::from_slice(&json));
     read.map_err(|cause| Failure::internal(cause.to_string()))
+}
+
+/// From what is JSON already, which cannot fail.
+pub fn of_json<'a>(value: impl Deserializer<'a>) -> Val {
+    Val::deserialize(value).unwrap_or_default()
 }
 
 pub trait Data {
@@ -64,7 +76,13 @@ pub trait Data {
 impl Data for Val {
     fn scalar(&self) -> Option<Cow<'_, str>> {
         match self {
-            Val::TStr(bytes) | Val::BStr(bytes) => Some(String::from_utf8_lossy(bytes)),
+            Val::TStr(bytes) | Val::BStr(bytes) => {
+                // The first is several times as fast.
+                Some(
+                    str::from_utf8(bytes)
+                        .map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from),
+                )
+            }
             // Never with an exponent, which XML Schema's decimal lacks.
             Val::Num(Num::Float(number)) => Some(number.to_string().into()),
             Val::Num(_) | Val::Bool(_) => Some(self.to_string().into()),
@@ -82,7 +100,13 @@ impl Data for Val {
 
     fn get(&self, key: &str) -> Option<&Val> {
         let Val::Obj(members) = self else { return None };
-        members.get(&text(key))
+        if members.len() > FEW_MEMBERS {
+            return members.get(&text(key));
+        }
+        members
+            .iter()
+            .find(|(own, _)| own.as_utf8_bytes() == Some(key.as_bytes()))
+            .map(|(_, value)| value)
     }
 
     fn members(&self) -> impl Iterator<Item = (Cow<'_, str>, &Val)> {

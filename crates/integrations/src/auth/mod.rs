@@ -38,7 +38,7 @@ impl Caller {
     /// `$caller`.
     pub fn as_value(&self) -> Val {
         let Some((by, name)) = &self.known else { return Val::Null };
-        data::object([
+        data::record([
             ("by", data::text(*by)),
             ("name", data::text(name)),
             ("claims", self.claims.clone()),

@@ -59,7 +59,7 @@ macro_rules! settings {
 
 settings! {
     ReadDevices { product: String, group: String, tag: String, status: String, search: String }
-    ReadShadow { device: String }
+    ReadShadow { device: String, metadata: bool }
     ReadHistory { device: String, property: String, from: String, to: String, every: String, agg: String }
     ReadAlerts { state: String, severity: String, product: String, device: String }
     ReadReconciliation { gateway: String, from: String, to: String }

@@ -30,12 +30,16 @@ fn unless_missing<T>(step: &Step, result: Outcome<T>) -> Outcome<Option<T>> {
 
 impl Flow<'_> {
     pub(super) async fn once_or_each(&self, step: &Step, known: Known<'_>) -> Outcome<Val> {
-        if step.each.trim().is_empty() {
-            return match self.job(step, known).await? {
-                Some(job) => self.perform(step, &job).await,
-                None => Ok(Val::Null),
-            };
+        if !step.each.trim().is_empty() {
+            return Box::pin(self.each(step, known)).await;
         }
+        match self.job(step, known).await? {
+            Some(job) => self.perform(step, &job).await,
+            None => Ok(Val::Null),
+        }
+    }
+
+    async fn each(&self, step: &Step, known: Known<'_>) -> Outcome<Val> {
         let list = self.evaluate(&step.each, known).await?;
         let items = list.listed();
         if items.len() > limits::EACH_ITEMS {
@@ -82,8 +86,8 @@ impl Flow<'_> {
 
     async fn job(&self, step: &Step, known: Known<'_>) -> Outcome<Option<Job>> {
         let job = match &step.action {
-            Action::Call(call) => self.request(call, known).await.map(Job::Call),
-            Action::Desire(desire) => self.wish(desire, known).await.map(Job::Desire),
+            Action::Call(call) => Box::pin(self.request(call, known)).await.map(Job::Call),
+            Action::Desire(desire) => Box::pin(self.wish(desire, known)).await.map(Job::Desire),
             read => Read::of(read, known).map(Job::Read),
         };
         unless_missing(step, job)

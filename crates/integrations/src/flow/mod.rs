@@ -188,15 +188,16 @@ impl Flow<'_> {
         running.boxed()
     }
 
+    /// The larger futures are boxed, or every request would allocate and copy the largest.
     async fn step(&self, step: &Step, known: Known<'_>) -> Outcome<Val> {
         match &step.action {
             Action::Reshape(reshape) => self.evaluate(&reshape.program, known).await,
-            Action::Validate(validate) => self.validate(validate, known).await,
+            Action::Validate(validate) => Box::pin(self.validate(validate, known)).await,
             Action::Filter(_) | Action::Join(_) | Action::Group(_) | Action::Sort(_) => {
-                self.arrange(&step.action, known).await
+                Box::pin(self.arrange(&step.action, known)).await
             }
-            Action::SaveDevices(save) => self.save_devices(save, known).await,
-            Action::Report(report) => self.report(report, known).await,
+            Action::SaveDevices(save) => Box::pin(self.save_devices(save, known)).await,
+            Action::Report(report) => Box::pin(self.report(report, known)).await,
             _ => self.once_or_each(step, known).await,
         }
     }
@@ -252,11 +253,11 @@ impl Flow<'_> {
     async fn actor(&self) -> Outcome<&Actor> {
         let Live { tenant, definition, .. } = self.consumer;
         let make = || {
-            self.hub.platform.actor_for_consumer(
+            Box::pin(self.hub.platform.actor_for_consumer(
                 *tenant,
                 &definition.name,
                 definition.scope.groups.clone(),
-            )
+            ))
         };
         Ok(self.actor.get_or_try_init(make).await?)
     }

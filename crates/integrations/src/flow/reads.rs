@@ -7,6 +7,7 @@ use muster_model::{
     history::HistoryQuery,
     limits,
     reconciliation::Period,
+    shadow::ShadowDocument,
     time::{DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, rfc3339},
 };
 use serde::de::DeserializeOwned;
@@ -28,7 +29,8 @@ const HISTORY_PAGE: usize = 10_000;
 #[derive(PartialEq, Eq, Hash)]
 pub enum Read {
     Devices([Option<String>; 5]),
-    Shadow(DeviceAddress),
+    /// With whether its metadata is wanted.
+    Shadow(DeviceAddress, bool),
     History(DeviceAddress, String, [Option<String>; 4]),
     Alerts([Option<String>; 4]),
     Reconciliation(Option<DeviceAddress>, [Option<String>; 2]),
@@ -54,6 +56,18 @@ fn choice<T: DeserializeOwned>(name: &str, text: &Option<String>) -> Outcome<Opt
         .map_err(|cause| Failure::invalid(format!("{name}: {cause}")))
 }
 
+/// Metadata is most of a shadow, and is seldom used.
+fn without_metadata(shadow: ShadowDocument) -> Val {
+    data::record([
+        ("deviceId", data::text(shadow.device_id)),
+        ("version", data::integer(shadow.version as i64)),
+        ("timestamp", shadow.timestamp.map(data::integer).unwrap_or_default()),
+        ("reported", data::of_json(shadow.reported)),
+        ("desired", data::of_json(shadow.desired)),
+        ("delta", data::of_json(shadow.delta)),
+    ])
+}
+
 impl Read {
     pub fn of(action: &Action, known: Known<'_>) -> Outcome<Self> {
         let device = |template| address(&required(template, known)?);
@@ -62,7 +76,7 @@ impl Read {
                 [&read.product, &read.group, &read.tag, &read.status, &read.search],
                 known,
             )?),
-            Action::Shadow(read) => Self::Shadow(device(&read.device)?),
+            Action::Shadow(read) => Self::Shadow(device(&read.device)?, read.metadata),
             Action::History(read) => {
                 let rest = all([&read.from, &read.to, &read.every, &read.agg], known)?;
                 Self::History(device(&read.device)?, required(&read.property, known)?, rest)
@@ -85,7 +99,12 @@ impl Flow<'_> {
     pub(super) async fn read(&self, read: &Read) -> Outcome<Val> {
         let (platform, actor) = (&self.hub.platform, self.actor().await?);
         match read {
-            Read::Shadow(device) => self.counted(data::of(&platform.shadow(actor, device).await?)?),
+            Read::Shadow(device, true) => {
+                self.counted(data::of(&platform.shadow(actor, device).await?)?)
+            }
+            Read::Shadow(device, false) => {
+                self.counted(without_metadata(platform.shadow(actor, device).await?))
+            }
             Read::Devices(filter) => Box::pin(self.devices(filter)).await,
             Read::History(device, property, rest) => {
                 Box::pin(self.history(device, property, rest)).await
@@ -135,7 +154,7 @@ impl Flow<'_> {
         self.pages(|page| async move {
             Ok(platform.device_states(actor, filter, &page, None).await?.map(|state| {
                 let (device, shadow) = (state.device, state.shadow);
-                Ok(data::object([
+                Ok(data::record([
                     ("device", data::text(device.login())),
                     ("productKey", data::text(device.product_key)),
                     ("name", data::text(device.name)),
@@ -144,8 +163,8 @@ impl Flow<'_> {
                     ("online", device.online.into()),
                     ("disabled", device.disabled.into()),
                     ("lastSeen", device.last_seen.map(rfc3339).map(data::text).unwrap_or_default()),
-                    ("reported", data::of(&shadow.reported)?),
-                    ("desired", data::of(&shadow.desired)?),
+                    ("reported", data::of_json(shadow.reported)),
+                    ("desired", data::of_json(shadow.desired)),
                 ]))
             }))
         })
@@ -174,9 +193,9 @@ impl Flow<'_> {
                 .history(actor, device, &HistoryQuery { cursor: page.cursor, ..query.clone() })
                 .await?;
             let point = |(time_ms, value)| {
-                Ok(data::object([
+                Ok(data::record([
                     ("time", data::text(rfc3339(time_ms))),
-                    ("value", data::of(&value)?),
+                    ("value", data::of_json(value)),
                 ]))
             };
             Ok(Page { items: page.points, next: page.next }.map(point))

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    io::{self, BufRead, Write},
+    io::{self, BufRead, BufReader, BufWriter, Write},
     thread,
     time::Duration,
 };
@@ -16,7 +16,7 @@ use muster_model::{excerpt, limits};
 use rustix::process::{Resource, Rlimit, getppid, setrlimit};
 
 use crate::{
-    data::{self, Data, Val},
+    data::{self, AsJson, Data, Val},
     failure::shortened,
 };
 
@@ -30,17 +30,23 @@ const WITHHELD: [&str; 3] = ["env", "localtime", "strflocaltime"];
 /// Answers jobs until its input ends.
 pub fn work() -> io::Result<()> {
     confine()?;
-    let (mut programs, mut output) = (HashMap::new(), io::stdout().lock());
-    for job in io::stdin().lock().split(b'\n') {
-        let result = serde_json::from_slice(&job?)
+    let (mut programs, mut job) = (HashMap::new(), Vec::new());
+    let (mut input, mut output) =
+        (BufReader::new(io::stdin().lock()), BufWriter::new(io::stdout().lock()));
+    while input.read_until(b'\n', &mut job)? > 0 {
+        let result = serde_json::from_slice(&std::mem::take(&mut job))
             .map_err(|_| "what the program is given is nested too deeply".to_owned())
             .and_then(|job| answer(&mut programs, job));
-        let line = match result {
-            Ok(value) => format!("+{}\n", value.json()),
-            Err(cause) => format!("-{}\n", data::text(abridged(&cause)).json()),
+        let (sign, value) = match result {
+            Ok(value) => (b"+", value),
+            Err(cause) => (b"-", data::text(abridged(&cause))),
         };
-        output.write_all(line.as_bytes())?;
-        output.flush()?;
+        output.write_all(sign)?;
+        serde_json::to_writer(&mut output, &AsJson(&value))?;
+        output.write_all(b"\n")?;
+        if input.buffer().is_empty() {
+            output.flush()?;
+        }
     }
     Ok(())
 }

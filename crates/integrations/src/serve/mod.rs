@@ -36,6 +36,8 @@ const DOCS_PATH: &str = "/docs";
 const SOAP_PATH: &str = "/soap";
 pub(crate) const OWN_PATHS: [&str; 3] = [OPENAPI_PATH, DOCS_PATH, SOAP_PATH];
 const LOGGED_BYTES: usize = 700;
+/// What proxies log for a caller that did not wait.
+const HUNG_UP: u16 = 499;
 const DRAINING: Duration = Duration::from_secs(3);
 
 /// What the server knows of a request beyond its text.
@@ -49,7 +51,7 @@ pub struct Visitor {
     pub page: fn(&Description) -> Response,
 }
 
-/// One request, and what is learned of it for the log.
+/// One request. What has been learned of it is logged when it is dropped.
 struct Exchange<'a> {
     hub: &'a Integrations,
     consumer: &'a Live,
@@ -57,7 +59,10 @@ struct Exchange<'a> {
     visitor: &'a Visitor,
     /// Below the consumer's prefix.
     path: &'a str,
+    timestamp: i64,
     started: Instant,
+    status: u16,
+    failure: Option<Failure>,
     endpoint: Option<String>,
     caller: Option<String>,
     is_let_in: bool,
@@ -68,8 +73,11 @@ struct Exchange<'a> {
 }
 
 impl Integrations {
-    /// A caller that hangs up does not end its request, which is then still logged.
+    /// A caller that hangs up ends a request that only reads, and no other.
     pub async fn answer(self: Arc<Self>, request: Request, visitor: Visitor) -> Response {
+        if request.method().is_safe() {
+            return self.tasks.track_future(self.dispatch(request, visitor)).await;
+        }
         let answering =
             self.tasks.clone().spawn(async move { self.dispatch(request, visitor).await });
         answering.await.unwrap_or_else(|_| {
@@ -105,7 +113,10 @@ impl Integrations {
             head,
             visitor: &visitor,
             path,
+            timestamp,
             started: Instant::now(),
+            status: HUNG_UP,
+            failure: None,
             endpoint: None,
             caller: None,
             is_let_in: false,
@@ -119,32 +130,40 @@ impl Integrations {
             (Err(failure), Some(version)) => (soap::fault(version, &failure), Some(failure)),
             (Err(failure), None) => (rest::refusal(&failure, exchange.wants_xml), Some(failure)),
         };
-        let forwarded = head
+        exchange.status =
+            failure.as_ref().map_or(response.status().as_u16(), |failure| failure.status);
+        exchange.failure = failure;
+        response
+    }
+}
+
+impl Drop for Exchange<'_> {
+    fn drop(&mut self) {
+        let forwarded = self
+            .head
             .headers
             .get("x-forwarded-for")
             .map(|value| String::from_utf8_lossy(value.as_bytes()));
-        let query = head.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+        let query = self.head.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+        let error =
+            self.failure.as_ref().map(|failure| shortened(&failure.in_full(), LOGGED_BYTES));
         let entry = LoggedRequest {
             id: 0,
-            timestamp,
-            method: shortened(head.method.as_str(), limits::NAME_CHARS),
-            path: shortened(&format!("{path}{query}"), limits::LABEL_CHARS),
-            endpoint: exchange.endpoint,
-            caller: exchange.caller,
-            address: visitor.address.to_canonical().to_string(),
+            timestamp: self.timestamp,
+            method: shortened(self.head.method.as_str(), limits::NAME_CHARS),
+            path: shortened(&[self.path, &query].concat(), limits::LABEL_CHARS),
+            endpoint: self.endpoint.take(),
+            caller: self.caller.take(),
+            address: self.visitor.address.to_canonical().to_string(),
             forwarded_for: forwarded.map(|text| shortened(&text, limits::LABEL_CHARS)),
-            status: failure.as_ref().map_or(response.status().as_u16(), |failure| failure.status),
-            duration_ms: exchange.started.elapsed().as_millis() as u64,
-            step: failure.as_ref().and_then(|failure| failure.step.clone()),
-            error: failure.map(|failure| shortened(&failure.in_full(), LOGGED_BYTES)),
+            status: self.status,
+            duration_ms: self.started.elapsed().as_millis() as u64,
+            step: self.failure.as_ref().and_then(|failure| failure.step.clone()),
+            error: error.or_else(|| (self.status == HUNG_UP).then(|| "the caller hung up".into())),
         };
-        let entry = if exchange.is_let_in {
-            Some(entry)
-        } else {
-            consumer.gate.strangers.lock().admit(entry)
-        };
-        entry.into_iter().for_each(|entry| consumer.gate.log.lock().add(entry));
-        response
+        let gate = &self.consumer.gate;
+        let entry = if self.is_let_in { Some(entry) } else { gate.strangers.lock().admit(entry) };
+        entry.into_iter().for_each(|entry| gate.log.lock().add(entry));
     }
 }
 

@@ -157,3 +157,37 @@ async fn a_consumer_has_its_groups_in_its_tenant_and_its_key_opens_nothing_else(
     erp.post("/save", json!({"name": "homeless"})).await.expect_problem(403, "have been deleted");
     assert_eq!(erp.get("/names").await.expect(200), json!([]));
 }
+
+#[tokio::test]
+async fn programs_that_wait_together_get_their_own_answers_though_some_die() {
+    let app = started().await;
+    let erp =
+        Consumer::new(&app, "erp", json!({"limits": {"concurrency": 100, "timeoutSeconds": 120}}))
+            .await;
+    let mut endpoint =
+        program("$params.n as $n | if $n % 25 == 9 then \"x\" * 1000000000000 else $n * 2 end");
+    endpoint["parameters"] = json!([{"name": "n", "type": "integer"}]);
+    erp.publish("double", endpoint).await;
+    let asking = (0..100).map(async |n| (n, erp.get(&format!("/double?n={n}")).await));
+    for (n, reply) in futures_util::future::join_all(asking).await {
+        match n % 25 {
+            9 => reply.expect_problem(500, "the program was stopped"),
+            _ => assert_eq!(reply.expect(200), n * 2),
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_caller_that_hangs_up_is_logged_and_frees_its_place() {
+    let (app, silent) = (started().await, Hook::start().await);
+    silent.status.send_replace(None);
+    let limits = json!({"concurrency": 1, "timeoutSeconds": 300});
+    let erp = Consumer::new(&app, "erp", json!({"limits": limits, "upstreams": [{"name": "up", "url": silent.url, "timeoutSeconds": 300}]})).await;
+    erp.publish("stuck", json!({"steps": [{"name": "ask", "type": "call", "upstream": "up"}]}))
+        .await;
+    let request = tokio::spawn(Reply::to(erp.request(Method::GET, "/stuck")));
+    silent.until_calls(1).await;
+    request.abort();
+    until(499, async || erp.log("").await[0]["status"].take()).await;
+    erp.get("/other").await.expect(404);
+}

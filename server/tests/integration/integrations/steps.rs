@@ -36,6 +36,11 @@ async fn muster_is_read(on: On) {
         erp.get("/devices/thermo/d1").await.expect(200),
         json!({"device": "d1", "temp": 30})
     );
+    erp.publish("whole", json!({"steps": [{"name": "whole", "type": "shadow", "device": "thermo.d1", "metadata": true}]})).await;
+    assert_eq!(
+        erp.get("/whole").await.expect(200)["metadata"],
+        app.api.shadow(D1).await["metadata"]
+    );
     let first = json!({"time": muster_model::time::rfc3339(hour_ms), "value": 12.5});
     until(first, async || erp.get("/devices/thermo/d1/temp").await.expect(200)[0].take()).await;
     assert_eq!(erp.get("/devices/thermo/d1/temp?hours=1").await.expect(200)[0]["value"], 30);

@@ -91,7 +91,9 @@ pub const KINDS: &[Kind] = &[
         ("product", "Product", Text, ""), ("group", "Group", Text, ""), ("tag", "Tag", Text, ""),
         ("status", "Status", Text, "online, offline or disabled."), ("search", "Search", Text, "Part of a name, label or tag."),
     ] },
-    Kind { name: "shadow", label: "Shadow", family: "Read", result: "shadow", about: "Reads one device's reported and desired values.", settings: &[DEVICE] },
+    Kind { name: "shadow", label: "Shadow", family: "Read", result: "shadow", about: "Reads one device's reported and desired values.", settings: &[
+        DEVICE, ("metadata", "Also give metadata, with each value's time", Tick, ""),
+    ] },
     Kind { name: "history", label: "History", family: "Read", result: "history", about: "Lists one property's readings or aggregates, each with its time and value.", settings: &[
         DEVICE, ("property", "Property", Text, ""), FROM, TO,
         ("every", "Every", Text, "Aggregate in windows such as 15m, 1h or 1d."), ("agg", "Aggregate", Text, "mean, twa, min, max, sum, count or last."),

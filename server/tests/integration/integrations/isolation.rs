@@ -188,6 +188,6 @@ async fn a_caller_that_hangs_up_is_logged_and_frees_its_place() {
     let request = tokio::spawn(Reply::to(erp.request(Method::GET, "/stuck")));
     silent.until_calls(1).await;
     request.abort();
-    until(499, async || erp.log("").await[0]["status"].take()).await;
+    until(499, async || erp.log("").await[0]["status"].clone()).await;
     erp.get("/other").await.expect(404);
 }

@@ -42,10 +42,10 @@ async fn muster_is_read(on: On) {
         app.api.shadow(D1).await["metadata"]
     );
     let first = json!({"time": muster_model::time::rfc3339(hour_ms), "value": 12.5});
-    until(first, async || erp.get("/devices/thermo/d1/temp").await.expect(200)[0].take()).await;
+    until(first, async || erp.get("/devices/thermo/d1/temp").await.expect(200)[0].clone()).await;
     assert_eq!(erp.get("/devices/thermo/d1/temp?hours=1").await.expect(200)[0]["value"], 30);
     until("Oven", async || {
-        erp.get("/alerts?severity=CRITICAL").await.expect(200)[0]["device"].take()
+        erp.get("/alerts?severity=CRITICAL").await.expect(200)[0]["device"].clone()
     })
     .await;
     assert_eq!(erp.get("/alerts?severity=info").await.expect(200), json!([]));

@@ -50,9 +50,10 @@ impl Server {
         let children = ids.filter(|id| {
             figure(*id, "status", "PPid:").is_ok_and(|parent| parent == u64::from(self.0.id()))
         });
+        // One that has ended holds nothing, and has no such figure.
         Ok(children
-            .map(|id| figure(id, "status", "RssAnon:"))
-            .sum::<Result<u64>>()?
+            .filter_map(|id| figure(id, "status", "RssAnon:").ok())
+            .sum::<u64>()
             .div_ceil(1_024))
     }
 

@@ -54,6 +54,8 @@ pub fn App() -> impl IntoView {
                         <Route path=path!("/alerts/*rest") view=served::ServedPage />
                         <Route path=path!("/simulations/:id/story") view=served::FixedPage />
                         <Route path=path!("/simulations/*rest") view=served::ServedPage />
+                        <Route path=path!("/firmware/:kind/new") view=served::FixedPage />
+                        <Route path=path!("/firmware/*rest") view=served::ServedPage />
                         <Route path=path!("/integrations/*rest") view=served::FixedPage />
                     </ParentRoute>
                     <Route path=path!("/groups") view=groups::GroupsPage />

@@ -12,7 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use crate::{Options, Server, config::LogFormat, doctor, reconcile, simulate};
+use crate::{Options, Server, config::LogFormat, doctor, reconcile, signing, simulate};
 
 /// A self-hosted IoT platform that accounts for every record
 #[derive(Parser)]
@@ -35,6 +35,9 @@ enum Command {
     Reconcile(Box<reconcile::Request>),
     /// Run digital twins in virtual time, into files or as load for a server
     Simulate(Box<simulate::Request>),
+    /// Sign firmware images
+    #[command(subcommand)]
+    Firmware(signing::Command),
     /// Manage API keys
     #[command(subcommand)]
     Key(KeyCommand),
@@ -111,6 +114,7 @@ pub async fn run_command_line() -> Result<()> {
         }
         Command::Reconcile(request) => reconcile::print(*request, &mut io::stdout()).await,
         Command::Simulate(request) => simulate::run(*request, &mut io::stdout()).await,
+        Command::Firmware(command) => signing::run(command, &mut io::stdout()),
         Command::Key(KeyCommand::Create { place, name, role }) => {
             let create = async |people: &People| {
                 Ok(people.create_key(&actor, NewApiKey { name, role, groups: None }).await?.key)

@@ -9,6 +9,7 @@ pub mod doctor;
 mod http;
 mod reconcile;
 mod server;
+mod signing;
 mod simulate;
 
 pub use cli::run_command_line;

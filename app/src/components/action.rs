@@ -151,11 +151,14 @@ pub async fn post(url: &str, body: &JsValue, patience_ms: Option<u32>) -> Result
     };
     match fetch.await.map_err(|_| unreachable())? {
         (true, text) => Ok(text),
-        (false, text) => Err(serde_json::from_str(&text).unwrap_or_else(|_| {
-            let document = text.parse::<Json>().unwrap_or_default();
-            document["detail"].as_str().map_or_else(unreachable, Problem::invalid)
-        })),
+        (false, text) => Err(refusal_in(&text).unwrap_or_else(unreachable)),
     }
+}
+
+/// In the answer of a server function, or in a problem document.
+pub fn refusal_in(text: &str) -> Option<Problem> {
+    let in_document = || text.parse::<Json>().ok()?["detail"].as_str().map(Problem::invalid);
+    serde_json::from_str(text).ok().or_else(in_document)
 }
 
 /// The fields of the form that is being sent, with its pressed button.

@@ -19,6 +19,7 @@ pub enum Symbol {
     Bell,
     Flask,
     Plug,
+    Tray,
 }
 
 #[component]
@@ -48,6 +49,7 @@ pub fn Icon(symbol: Symbol) -> impl IntoView {
             "M9 4h6M10 4v6l-5 8.5a1 1 0 0 0 .9 1.5h12.2a1 1 0 0 0 .9-1.5L14 10V4M7.5 15h9"
         }
         Symbol::Plug => "M9 3.5V8M15 3.5V8M6.5 8h11v3.5a5.5 5.5 0 0 1-11 0zM12 17v3.5",
+        Symbol::Tray => "M12 4v10M8 10l4 4 4-4M4.5 14.5V19.5h15v-5",
         Symbol::Tally => "M6.75 6v12M10.25 6v12M13.75 6v12M17.25 6v12M4 15.5l16-7",
     };
     view! {

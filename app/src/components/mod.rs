@@ -1,6 +1,7 @@
 //! What several pages share.
 
 mod action;
+mod bar;
 pub mod chart;
 mod control;
 mod favourite;
@@ -10,7 +11,8 @@ mod page;
 mod secret;
 mod status;
 
-pub use action::{Post, PostForm, Posting, follow_answer, form_body, on_success, post};
+pub use action::{Post, PostForm, Posting, follow_answer, form_body, on_success, post, refusal_in};
+pub use bar::{bar, shares};
 pub use chart::{Chart, ChartView};
 pub use control::{Control, Controls};
 pub use favourite::star;

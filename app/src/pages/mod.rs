@@ -7,6 +7,8 @@ pub mod dashboards;
 pub mod device;
 pub mod devices;
 pub mod explore;
+#[cfg(feature = "ssr")]
+pub mod firmware;
 pub mod gateways;
 pub mod groups;
 #[cfg(feature = "ssr")]

@@ -52,6 +52,7 @@ pub fn OverviewPage() -> impl IntoView {
     view! {
         <PageHead title="Overview" />
         {super::devices::inbox::notice()}
+        {crate::served::served(Memo::new(|_| ("/parts/stopped-rollouts".into(), String::new())))}
         {crate::served::served(Memo::new(|_| ("/parts/active-alerts".into(), String::new())))}
         {loaded(|| (), |()| read_overview(), body)}
     }

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use crate::{
     clock,
     error::AppError,
-    pages::{alerts, integrations, rules, sign_in, simulations},
+    pages::{alerts, firmware, integrations, rules, sign_in, simulations},
     server::{Visit, given, read_query, signed_in},
 };
 
@@ -69,6 +69,9 @@ async fn choose(
         ["simulations", run] => simulations::one::page(asked, run).await,
         ["simulations", run, "story"] => simulations::story::page(asked, run).await,
         ["integrations", ref rest @ ..] => Box::pin(integrations::page(asked, rest)).await,
+        ["firmware", ref rest @ ..] => Box::pin(firmware::page(asked, rest)).await,
+        ["parts", "updates"] => Ok((String::new(), firmware::updates::of_device(asked).await?)),
+        ["parts", "stopped-rollouts"] => Ok((String::new(), firmware::stopped(&asked).await?)),
         ["parts", "active-alerts"] => Ok((String::new(), alerts::inbox::active(asked).await?)),
         ["parts", "push"] => Ok((String::new(), sign_in::push::part(asked).await?)),
         _ => Err(missing()),

@@ -6,6 +6,7 @@ mod asked;
 mod morph;
 #[cfg(feature = "ssr")]
 mod parts;
+mod upload;
 
 #[cfg(feature = "ssr")]
 pub use asked::{Asked, Fields, Typed};
@@ -87,7 +88,7 @@ fn show(page: Memo<(String, String)>) -> AnyView {
     });
     let (live, navigate) = (expect_context::<Live>(), use_navigate());
     let submit = move |event: SubmitEvent| {
-        // The browser itself sends a form that has a file.
+        // The browser itself sends a form whose file goes with its fields.
         if event_target::<Element>(&event).has_attribute("enctype") {
             return;
         }
@@ -141,25 +142,32 @@ fn send(
         dialog.unchecked_into::<HtmlElement>().hide_popover().ok()?;
     }
     spawn_local(async move {
-        let answer = post(&action, &body.into(), None).await;
-        let (class, text) =
-            match answer.map(|text| serde_json::from_str::<String>(&text).unwrap_or_default()) {
-                Err(problem) => ("notice bad", AppError(problem).sentence()),
-                Ok(path) if path.starts_with('/') && form.has_attribute("data-signs-in") => {
-                    return start_over_at(path);
-                }
-                Ok(path) if path.starts_with('/') => {
-                    navigate(
-                        &path,
-                        if form.has_attribute("data-stays") { stay } else { Default::default() },
-                    );
-                    ("", String::new())
-                }
-                Ok(text) => {
-                    form.reset();
-                    ("notice good", text)
-                }
-            };
+        let (file, read) = (upload::chosen_file(&form), |text: String| {
+            serde_json::from_str::<String>(&text).unwrap_or_default()
+        });
+        file.iter().for_each(|file| body.append("size", &(file.size() as u64).to_string()));
+        let mut answer = post(&action, &body.into(), None).await.map(read);
+        // The fields go first, since a browser hears no refusal while it is still sending a file.
+        if let (Some(file), Ok(url)) = (file, &answer) {
+            answer = upload::send(url, &file, &output).await.map(read);
+        }
+        let (class, text) = match answer {
+            Err(problem) => ("notice bad", AppError(problem).sentence()),
+            Ok(path) if path.starts_with('/') && form.has_attribute("data-signs-in") => {
+                return start_over_at(path);
+            }
+            Ok(path) if path.starts_with('/') => {
+                navigate(
+                    &path,
+                    if form.has_attribute("data-stays") { stay } else { Default::default() },
+                );
+                ("", String::new())
+            }
+            Ok(text) => {
+                form.reset();
+                ("notice good", text)
+            }
+        };
         let _ = output.remove_attribute("aria-busy");
         output.set_class_name(class);
         output.set_text_content(Some(&text));

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use muster_model::DeviceId;
+use muster_model::{DeviceId, topic::Downlink};
 
 use crate::{EmbeddedBroker, Login, Offer, bridge::Bridge};
 
@@ -29,6 +29,14 @@ impl Broker {
         match self {
             Self::Embedded(broker) => broker.offer(login.device, offer),
             Self::External(bridge) => bridge.offer(login, offer),
+        }
+    }
+
+    /// Sends an offer of firmware or a chunk, which never waits for a device that is away.
+    pub fn send_firmware(&self, login: &Login, channel: Downlink, payload: Bytes) {
+        match self {
+            Self::Embedded(broker) => broker.send_firmware(login.device, channel, payload),
+            Self::External(bridge) => bridge.send_firmware(login, channel, payload),
         }
     }
 

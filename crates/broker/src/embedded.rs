@@ -48,6 +48,13 @@ impl EmbeddedBroker {
         self.links.of_device(device).iter().for_each(|link| link.offer(offer));
     }
 
+    pub fn send_firmware(&self, device: DeviceId, channel: Downlink, payload: Bytes) {
+        self.links
+            .of_device(device)
+            .iter()
+            .for_each(|link| link.send(channel, payload.clone(), "", None));
+    }
+
     pub fn withdraw(&self, device: DeviceId, slot: &str) {
         self.links.of_device(device).iter().for_each(|link| link.withdraw(slot));
     }

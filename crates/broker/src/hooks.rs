@@ -30,6 +30,9 @@ const LONGEST_WAIT: Duration = Duration::from_secs(4);
 /// and a device's own reports never pile up in a session that it subscribed with `#`.
 const UNROUTED: &str = "unrouted/";
 
+/// The channels on which something may be outstanding.
+const ORDERS: [Downlink; 2] = [Downlink::CommandSet, Downlink::FirmwareOffer];
+
 pub(crate) const TYPES: [Type; 16] = [
     Type::ClientSubscribe,
     Type::ClientUnsubscribe,
@@ -205,7 +208,7 @@ impl Hooks {
             return None;
         }
         self.backend.heard(&link.login).await;
-        if link.listens_to(Downlink::CommandSet) {
+        if ORDERS.into_iter().any(|channel| link.listens_to(channel)) {
             self.backend.listening(&link.login).await;
         }
         Some(())
@@ -231,8 +234,8 @@ impl Hooks {
             qos: subscribe.opts.qos(),
             identifier: subscribe.opts.subscription_identifier(),
         });
-        if Downlink::CommandSet.is_matched_by(&link.login.address, as_sent(&subscribe.topic_filter))
-        {
+        let filter = as_sent(&subscribe.topic_filter);
+        if ORDERS.iter().any(|channel| channel.is_matched_by(&link.login.address, filter)) {
             self.backend.listening(&link.login).await;
         }
         Some(())

@@ -71,7 +71,7 @@ pub trait Backend: Send + Sync {
     /// The device's last connection ended.
     fn gone(&self, login: &Login);
 
-    /// A connection of the device can now receive commands.
+    /// A connection of the device can now receive commands, or offers of firmware.
     async fn listening(&self, login: &Login);
 
     /// An error means that the message was not kept: the connection is closed with no acknowledgement.

@@ -260,13 +260,14 @@ impl Link {
     }
 
     /// The tag travels as the sender's client id, which the broker hands back to every hook.
-    fn send(&self, channel: Downlink, payload: Bytes, tag: &str, expires_in_ms: Option<i64>) {
+    pub fn send(&self, channel: Downlink, payload: Bytes, tag: &str, expires_in_ms: Option<i64>) {
         let subscriptions = self.subscriptions_to(channel);
         if subscriptions.is_empty() {
             return;
         }
-        let is_reliable =
-            subscriptions.iter().any(|subscription| subscription.qos != QoS::AtMostOnce);
+        // These are asked for or offered again, and must not wait in a stored session.
+        let is_reliable = !Downlink::FIRMWARE.contains(&channel)
+            && subscriptions.iter().any(|subscription| subscription.qos != QoS::AtMostOnce);
         // At least 2, because the broker rounds what remains down and leaves out a zero.
         let expiry_seconds = |ms: i64| {
             NonZeroU32::new(u32::try_from(ms.max(1).unsigned_abs().div_ceil(1000).max(2)).ok()?)

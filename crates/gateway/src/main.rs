@@ -3,6 +3,7 @@
 mod backoff;
 mod clock;
 mod commands;
+mod firmware;
 mod mqtt;
 mod queue;
 mod reading;

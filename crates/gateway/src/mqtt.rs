@@ -73,3 +73,12 @@ pub fn check_granted(answer: &SubAck) -> Result<()> {
     );
     Ok(())
 }
+
+/// Everything else works without those topics.
+pub fn grants_firmware(answer: &SubAck, broker: &str) -> bool {
+    check_granted(answer)
+        .inspect_err(|_| {
+            tracing::warn!("{broker} refuses the ota topics, so children cannot be updated")
+        })
+        .is_ok()
+}

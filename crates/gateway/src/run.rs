@@ -2,8 +2,9 @@
 
 use std::{io::IsTerminal, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tokio::{
+    net::TcpListener,
     signal::unix::{SignalKind, signal},
     sync::mpsc,
     task::JoinSet,
@@ -13,6 +14,7 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 use crate::{
     clock::Clock,
     commands::Router,
+    firmware::{self, Depot},
     queue::Queue,
     settings::Settings,
     sources,
@@ -44,18 +46,27 @@ pub async fn until_stopped(settings: Settings) -> Result<()> {
     let queue = Queue::start(settings.clone(), clock.clone(), board.clone())?;
     let (upward, to_pass_up) = mpsc::channel(UPWARD_MESSAGES);
     let mut router = Router::new(clock.clone(), upward.clone());
+    let depot = Depot::new(settings.clone());
+    tasks.spawn(depot.clone().fetch_images());
+    if let Some(listen) = settings.firmware.listen {
+        let listener = TcpListener::bind(listen)
+            .await
+            .with_context(|| format!("cannot listen on {listen}"))?;
+        tasks.spawn(firmware::http::serve(depot.clone(), listener));
+    }
     for source in &settings.sources {
         let context = sources::Context {
             queue: queue.clone(),
             clock: clock.clone(),
             board: board.clone(),
             upward: upward.clone(),
+            depot: depot.clone(),
             gateway: settings.server.username.clone(),
             source: source.clone(),
         };
         sources::start(context, &settings, &mut router, &mut tasks).await?;
     }
-    tasks.spawn(uplink::run(settings, queue, board, router, to_pass_up));
+    tasks.spawn(uplink::run(settings, queue, board, router, depot, to_pass_up));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
     loop {
         tokio::select! {

@@ -48,7 +48,9 @@ pub struct BulkRequest {
 }
 
 /// A mistyped key would otherwise select the whole fleet.
-fn strict_filter<'de, D: Deserializer<'de>>(input: D) -> Result<Option<DeviceFilter>, D::Error> {
+pub(crate) fn strict_filter<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<Option<DeviceFilter>, D::Error> {
     let Some(filter) = Option::<JsonObject>::deserialize(input)? else { return Ok(None) };
     match filter.keys().find(|key| !DeviceFilter::KEYS.contains(&key.as_str())) {
         Some(key) => Err(D::Error::custom(format!("a filter has no key {}", excerpt(key)))),

@@ -8,6 +8,7 @@ pub mod command;
 mod content_hash;
 pub mod dashboard;
 pub mod filter;
+pub mod firmware;
 pub mod fleet;
 pub mod history;
 pub mod import;

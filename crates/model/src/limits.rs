@@ -144,6 +144,24 @@ pub const DOCUMENTS_PER_MINUTE: u32 = 300;
 pub const EXPORT_SECONDS: u32 = 600;
 pub const RUNS_PER_EXPORT: i64 = 1_000;
 
+pub const IMAGE_BYTES: u64 = 4 << 30;
+/// In one tenant.
+pub const IMAGES: usize = 10_000;
+/// In one tenant.
+pub const UPLOADS_AT_ONCE: usize = 4;
+/// Of one device's links.
+pub const DOWNLOADS_AT_ONCE: usize = 4;
+pub const CHUNK_BYTES: u64 = 256 * 1024;
+pub const DOWNLOAD_LINK_MS: i64 = 60 * MINUTE_MS;
+pub const ROLLOUT_DEVICES: usize = 100_000;
+/// In one tenant, of those that have not ended.
+pub const ROLLOUTS_AT_ONCE: usize = 100;
+pub const WAVES: usize = 50;
+/// In one rollout.
+pub const UPDATES_AT_ONCE: u32 = 10_000;
+/// What is kept of the reason that a device gives for a failed update.
+pub const REASON_CHARS: usize = 500;
+
 pub const LIST_PAGE: usize = 1_000;
 pub const HISTORY_PAGE: usize = 100_000;
 

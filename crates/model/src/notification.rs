@@ -89,6 +89,9 @@ pub struct Notice {
     pub event: Happening,
     pub timestamp: i64,
     pub alert_id: Option<i64>,
+    /// Of news from a rollout, whose `rule_id` is 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout_id: Option<i64>,
     pub rule_id: RuleId,
     pub rule_name: String,
     pub severity: Option<Severity>,

@@ -10,6 +10,8 @@ pub enum Uplink {
     CommandReply,
     Online,
     Offline,
+    FirmwareStatus,
+    ChunkRequest,
 }
 
 /// What a device may receive.
@@ -17,11 +19,25 @@ pub enum Uplink {
 pub enum Downlink {
     Reply,
     CommandSet,
+    FirmwareOffer,
+    Chunk,
 }
 
 impl Uplink {
-    pub const ALL: [Self; 5] =
+    pub const ALL: [Self; 7] = [
+        Self::Report,
+        Self::CommandGet,
+        Self::CommandReply,
+        Self::Online,
+        Self::Offline,
+        Self::FirmwareStatus,
+        Self::ChunkRequest,
+    ];
+    /// Those that nothing works without.
+    pub const BASIC: [Self; 5] =
         [Self::Report, Self::CommandGet, Self::CommandReply, Self::Online, Self::Offline];
+    /// Apart, since a broker whose rules name each topic may refuse these.
+    pub const FIRMWARE: [Self; 2] = [Self::FirmwareStatus, Self::ChunkRequest];
 
     pub fn suffix(self) -> &'static str {
         match self {
@@ -30,6 +46,8 @@ impl Uplink {
             Self::CommandReply => "cmd/reply",
             Self::Online => "event/online",
             Self::Offline => "event/offline",
+            Self::FirmwareStatus => "ota/status",
+            Self::ChunkRequest => "ota/get",
         }
     }
 
@@ -58,12 +76,16 @@ impl Uplink {
 }
 
 impl Downlink {
-    pub const ALL: [Self; 2] = [Self::Reply, Self::CommandSet];
+    pub const ALL: [Self; 4] = [Self::Reply, Self::CommandSet, Self::FirmwareOffer, Self::Chunk];
+    pub const BASIC: [Self; 2] = [Self::Reply, Self::CommandSet];
+    pub const FIRMWARE: [Self; 2] = [Self::FirmwareOffer, Self::Chunk];
 
     fn suffix(self) -> &'static str {
         match self {
             Self::Reply => "data/reply",
             Self::CommandSet => "cmd/set",
+            Self::FirmwareOffer => "ota/offer",
+            Self::Chunk => "ota/chunk",
         }
     }
 

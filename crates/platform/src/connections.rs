@@ -134,6 +134,17 @@ impl Backend for Connections {
                 Box::pin(platform.prepare_reply(device, payload, received_ms)).await?
             }
             Uplink::CommandGet => return Box::pin(platform.send_outstanding(&device, true)).await,
+            Uplink::FirmwareStatus => {
+                Box::pin(platform.prepare_status(device, payload, received_ms)).await?
+            }
+            Uplink::ChunkRequest => {
+                let Some(refusal) =
+                    Box::pin(platform.ask_for_chunk(device, payload, received_ms)).await?
+                else {
+                    return Ok(());
+                };
+                refusal
+            }
             Uplink::Online => return Ok(()),
             Uplink::Offline => {
                 platform.mark_offline(device.id());

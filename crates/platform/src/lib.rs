@@ -10,6 +10,7 @@ mod connections;
 mod consumers;
 mod dashboards;
 mod external;
+mod firmware;
 mod fleet;
 mod history;
 mod ingest;
@@ -36,6 +37,7 @@ use std::{fmt::Display, sync::Arc};
 
 pub use actor::Actor;
 pub use clock::Clock;
+pub use firmware::{Control, Download};
 pub use fleet::{DeviceEntry, DeviceState, Saving, templates};
 pub use history::named_zone;
 pub use ingest::Reporter;
@@ -70,6 +72,7 @@ pub struct Platform {
     directory: fleet::Directory,
     jobs: fleet::Jobs,
     runs: simulations::Runs,
+    updating: firmware::Updating,
     allowances: tenants::Allowances,
     marks: history::Marks,
     arrivals: ingest::Arrivals,

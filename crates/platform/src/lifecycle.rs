@@ -8,6 +8,7 @@ use muster_broker::{
 };
 use muster_store::{
     DataFolder,
+    firmware::Images,
     history::{History, influx},
     journal, output, rules,
     shadows::{Shadows, mirror::Mirror},
@@ -15,7 +16,8 @@ use muster_store::{
 
 use crate::{
     Clock, People, Platform, Result, Services, Settings, commit::Queue, connections::Connections,
-    external::Bridged, projections::Feed, registry::Registry, simulations::Runs,
+    external::Bridged, firmware::Updating, projections::Feed, registry::Registry,
+    simulations::Runs,
 };
 
 /// What InfluxDB has not taken by then stays in the journal.
@@ -68,6 +70,7 @@ impl Platform {
             directory: Default::default(),
             jobs: Default::default(),
             runs: Runs::new(&services.simulating),
+            updating: Updating::new(Images::open(&folder, services.bucket.clone())?),
             allowances: Default::default(),
             marks: Default::default(),
             arrivals: Default::default(),
@@ -113,6 +116,7 @@ impl Platform {
             platform.tasks.spawn(platform.clone().keep_mirror(mirror));
         }
         platform.tasks.spawn(platform.clone().watch_deadlines());
+        platform.tasks.spawn(platform.clone().drive_rollouts());
         platform.tasks.spawn(platform.clone().tidy());
         Ok(platform)
     }

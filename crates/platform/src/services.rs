@@ -1,5 +1,5 @@
 use muster_broker::bridge;
-use muster_store::{DataFolder, Db, history::influx, postgres::Opener};
+use muster_store::{DataFolder, Db, firmware::Bucket, history::influx, postgres::Opener};
 use url::Url;
 
 use crate::{Outlets, Result, Simulating};
@@ -14,6 +14,10 @@ pub struct Services {
     pub kafka: Option<muster_kafka::Settings>,
     /// The topic to which every stored record goes.
     pub kafka_output: Option<String>,
+    /// Where new firmware images go.
+    pub bucket: Option<Bucket>,
+    /// For one tenant's images, if not the default.
+    pub firmware_quota_bytes: Option<u64>,
     pub outlets: Outlets,
     pub simulating: Simulating,
 }

@@ -60,6 +60,7 @@ impl Platform {
             return Err(Problem::conflict("the tenant still has devices: delete them first"));
         }
         Self::check_no_simulations(&mut tx, id).await?;
+        Self::check_no_images(&mut tx, id, None).await?;
         if consumers::count(&mut tx, id).await? > 0 {
             return Err(Problem::conflict("the tenant still has consumers: delete them first"));
         }

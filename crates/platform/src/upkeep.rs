@@ -53,6 +53,7 @@ impl Platform {
         ledger::prune_details(&self.db, self.retention_start_ms()).await?;
         gateways::prune(&self.db, self.retention_start_ms(), now_ms).await?;
         ledger::prune_hashes(&self.db, now_ms - limits::DEDUPE_HORIZON_MS).await?;
+        self.prune_image_copies().await?;
         Ok(sign_in::prune(&self.db, now_ms).await?)
     }
 }

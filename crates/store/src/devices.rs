@@ -293,6 +293,8 @@ pub async fn delete(tx: &mut Tx, id: DeviceId) -> Result<()> {
         "DELETE FROM unrolled_hours WHERE device_id = $1",
         "DELETE FROM rule_states WHERE device_id = $1",
         "DELETE FROM alerts WHERE device_id = $1",
+        "DELETE FROM device_versions WHERE device_id = $1",
+        "DELETE FROM updates WHERE device_id = $1",
     ] {
         sql!(statement, id).run(&mut *tx).await?;
     }

@@ -19,6 +19,8 @@ pub enum Error {
     Column(#[from] pco::errors::PcoError),
     #[error("stored JSON is damaged: {0}")]
     Json(#[from] serde_json::Error),
+    #[error("{0}")]
+    File(#[from] std::io::Error),
     #[error("stored data is damaged: {0}")]
     Damaged(String),
     #[error("the journal has a gap after position {0}")]

@@ -87,6 +87,10 @@ impl DataFolder {
         self.path.join("simulations")
     }
 
+    pub(crate) fn firmware(&self) -> PathBuf {
+        self.path.join("firmware")
+    }
+
     pub(crate) fn has(&self, name: &str) -> bool {
         self.path.join(name).exists()
     }

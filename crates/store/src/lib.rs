@@ -15,6 +15,7 @@ pub mod devices;
 mod error;
 pub mod events;
 pub mod export_table;
+pub mod firmware;
 mod folder;
 pub mod gateways;
 pub mod groups;

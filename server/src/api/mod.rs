@@ -8,6 +8,7 @@ mod dashboards;
 mod devices;
 mod endpoints;
 mod extract;
+mod firmware;
 mod groups;
 mod notifications;
 mod people;
@@ -15,6 +16,7 @@ mod products;
 mod reconciliation;
 mod records;
 mod reports;
+mod rollouts;
 mod rules;
 mod simulations;
 mod system;
@@ -113,6 +115,23 @@ pub fn router() -> Router<Context> {
         .routes(routes!(simulations::read_story))
         .routes(routes!(simulations::download_events))
         .routes(routes!(simulations::create_simulated_devices))
+        .routes(routes!(firmware::publish_firmware, firmware::list_firmware))
+        .routes(routes!(firmware::read_firmware, firmware::delete_firmware))
+        .routes(routes!(firmware::download_firmware))
+        .routes(routes!(firmware::count_versions))
+        .routes(routes!(firmware::list_devices_running))
+        .routes(routes!(firmware::read_running_version))
+        .routes(routes!(firmware::list_device_updates))
+        .routes(routes!(rollouts::start_rollout, rollouts::list_rollouts))
+        .routes(routes!(rollouts::preview_rollout))
+        .routes(routes!(rollouts::read_rollout))
+        .routes(routes!(rollouts::list_rollout_devices))
+        .routes(routes!(rollouts::pause_rollout))
+        .routes(routes!(rollouts::resume_rollout))
+        .routes(routes!(rollouts::approve_wave))
+        .routes(routes!(rollouts::cancel_rollout))
+        .routes(routes!(rollouts::retry_rollout))
+        .routes(routes!(rollouts::roll_back))
         .routes(routes!(consumers::create_consumer, consumers::list_consumers))
         .routes(routes!(
             consumers::read_consumer,

@@ -50,7 +50,7 @@ pub struct Options {
     /// Its private key, as PEM
     #[arg(long, env = "MUSTER_TLS_KEY", value_name = "FILE")]
     pub tls_key: Option<PathBuf>,
-    /// The address that browsers use, when a proxy stands in front
+    /// The address that browsers use, and that devices' download links start with
     #[arg(long, env = "MUSTER_PUBLIC_URL", value_name = "URL")]
     pub public_url: Option<String>,
     /// The address that devices use, when Muster cannot know it
@@ -101,6 +101,9 @@ pub struct Options {
     /// Send every stored record to this topic
     #[arg(long, env = "MUSTER_KAFKA_OUTPUT", value_name = "TOPIC")]
     pub kafka_output: Option<String>,
+    /// Keep firmware images in an S3-compatible store: https://KEY:SECRET@HOST/BUCKET?region=REGION
+    #[arg(long, env = "MUSTER_S3_URL", hide_env_values = true, value_name = "URL")]
+    pub s3_url: Option<String>,
     /// Where simulations may read twins' profiles: postgres://USER:PASSWORD@HOST/DATABASE, or a SQLite file
     #[arg(long, env = "MUSTER_PROFILE_DATABASE", hide_env_values = true, value_name = "URL")]
     pub profile_database: Option<String>,
@@ -132,6 +135,9 @@ pub struct Options {
     /// How much refused input is kept [default: 64]
     #[arg(long, env = "MUSTER_REJECTION_QUOTA_MIB", value_name = "MIB")]
     pub rejection_quota_mib: Option<NonZeroU32>,
+    /// How much one tenant's firmware images may take [default: 10240]
+    #[arg(long, env = "MUSTER_FIRMWARE_QUOTA_MIB", value_name = "MIB")]
+    pub firmware_quota_mib: Option<NonZeroU32>,
     /// How much the files of all simulations may take [default: 2048]
     #[arg(long, env = "MUSTER_SIMULATION_QUOTA_MIB", value_name = "MIB")]
     pub simulation_quota_mib: Option<NonZeroU32>,

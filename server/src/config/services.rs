@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_app::server::DeviceEndpoint;
 use muster_broker::bridge::{self, Accounts, emqx};
 use muster_platform::{Guard, Mailer, Outlets, Services, Simulating};
-use muster_store::{history::influx, profile_table::ProfileDatabase};
+use muster_store::{firmware::Bucket, history::influx, profile_table::ProfileDatabase};
 use url::Url;
 
 use super::{BrokerAccounts, Options};
@@ -21,6 +21,8 @@ impl Options {
     pub(crate) fn services(&self) -> Result<Services> {
         let (database_url, redis_url) =
             (self.postgres_url()?, url("redis-url", &self.redis_url, &["redis", "rediss"])?);
+        let bucket =
+            url("s3-url", &self.s3_url, &["https", "http"])?.as_ref().map(Bucket::new).transpose();
         let services = Services {
             database_url,
             redis_url,
@@ -28,6 +30,8 @@ impl Options {
             broker: self.broker()?,
             kafka: self.kafka()?,
             kafka_output: given(&self.kafka_output).map(String::from),
+            bucket: bucket.map_err(|cause| anyhow!("--s3-url: {cause}"))?,
+            firmware_quota_bytes: self.firmware_quota_mib.map(|mib| u64::from(mib.get()) << 20),
             outlets: self.outlets()?,
             simulating: self.simulating()?,
         };
@@ -35,7 +39,8 @@ impl Options {
             || services.redis_url.is_some()
             || services.influx.is_some()
             || services.broker.is_some()
-            || services.kafka.is_some();
+            || services.kafka.is_some()
+            || services.bucket.is_some();
         ensure!(
             !(has_any && self.demo == Some(true)),
             "--demo runs by itself, so that made-up devices never reach a real service: leave out the URLs"

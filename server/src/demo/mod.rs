@@ -3,12 +3,14 @@
 mod fleet;
 mod gateway;
 
-use std::{fs, net::SocketAddr, path::Path};
+use std::{convert::Infallible, fs, net::SocketAddr, path::Path};
 
 use anyhow::{Result, ensure};
+use futures_util::stream;
 use muster_integrations::Integrations;
 use muster_model::{
     DeviceAddress, ProblemKind,
+    firmware::NewFirmware,
     fleet::NewDevice,
     people::{NewUser, Role},
     simulation::TwinLogin,
@@ -89,6 +91,7 @@ pub async fn start(
         }
     }
     if is_new {
+        publish_images(platform, &actor).await?;
         let file = include_bytes!("consumer.json");
         let consumer = integrations.import_consumer(&actor, file, None).await?.name;
         for endpoint in integrations.endpoints(&actor, &consumer).await? {
@@ -115,6 +118,21 @@ pub async fn start(
         reset => reset?,
     };
     Ok((USERNAME.into(), password))
+}
+
+/// The version that the devices run, and one to roll out.
+async fn publish_images(platform: &Platform, actor: &Actor) -> Result<()> {
+    for version in ["1.0.0", "1.1.0"] {
+        let new = NewFirmware {
+            product: LIVING[0].product_key.into(),
+            version: version.into(),
+            notes: Some("Filler, for the simulated devices.".into()),
+            ..NewFirmware::default()
+        };
+        let image = stream::iter([Ok::<_, Infallible>(version.repeat(100_000).into())]);
+        platform.publish_firmware(actor, new, None, image).await?;
+    }
+    Ok(())
 }
 
 async fn start_gateway(

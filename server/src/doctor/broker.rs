@@ -20,6 +20,9 @@ pub async fn examine(settings: &Settings) -> Findings {
                 "Muster's user may not send replies and commands",
                 "let it publish to iot/+/+/data/reply and iot/+/+/cmd/set",
             );
+            if !found.may_update {
+                findings.notes.push("firmware cannot be rolled out until Muster's user may read and publish to iot/+/+/ota/#".into());
+            }
             match found.kept {
                 Some(kept) => findings.require(
                     kept >= PROBE_MESSAGES,

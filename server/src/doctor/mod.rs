@@ -101,6 +101,12 @@ pub async fn examine(options: &Options, clock: &Clock, out: &mut impl Write) -> 
             muster_kafka::examine(settings).await.err().map(|fault| Findings::failed(fault, fix));
         faults += findings.unwrap_or_default().print(out, "Kafka", &settings.address())?;
     }
+    if let Some(bucket) = &services.bucket {
+        let fix =
+            "check that it runs, that the bucket exists, and the host, key and region in --s3-url";
+        let findings = bucket.examine().await.err().map(|fault| Findings::failed(fault, fix));
+        faults += findings.unwrap_or_default().print(out, "S3", &bucket.address)?;
+    }
     let built_in = built_in.into_iter().filter(|(is_built_in, _)| *is_built_in);
     for (_, part) in built_in {
         writeln!(out, "-      {part}")?;

@@ -7,6 +7,7 @@ mod emqx;
 pub mod files;
 mod guards;
 mod health;
+pub mod images;
 mod live;
 mod problem;
 pub mod qr;
@@ -53,6 +54,7 @@ pub fn router(context: Context, is_https: bool) -> Router {
         .route("/ui/live", get(live::signals))
         .route("/ui/import", post(files::import))
         .route("/ui/import-model", post(files::import_model))
+        .route("/ui/upload-image", post(images::upload))
         .route("/ui/model.json", get(files::model))
         .route(
             "/ui/import-consumer",
@@ -79,6 +81,7 @@ pub fn router(context: Context, is_https: bool) -> Router {
         .route("/readyz", get(health::ready))
         .route("/metrics", get(health::metrics))
         .route("/assets/{build}/{name}", get(assets::serve))
+        .route("/ota/{token}", get(images::follow_link))
         .route("/api/emqx/authenticate", any(emqx::authenticate))
         .route("/api/emqx/authorize", any(emqx::authorize))
         .merge(api::router())

@@ -31,8 +31,9 @@ pub async fn generate(request: &Request, product: &str, out: &mut impl Write) ->
         api.send(api.request(Method::GET, &format!("/products/{product}"))).await?.json().await?;
     ensure!(!model.properties.is_empty(), "the product {product} has no properties to report");
     // Before anything is made on the server.
-    let has_outage =
-        Fleet::faults(&request.setup(SinkKind::Mqtt, Vec::new())?)?.gateway_outage.is_some();
+    let setup = request.setup(SinkKind::Mqtt, Vec::new())?;
+    let has_outage = Fleet::faults(&setup)?.gateway_outage.is_some();
+    let endpoint = endpoint.updating(Fleet::firmware(&setup.settings)?);
     request.prepare(SinkKind::Mqtt, vec![model.clone()]).await?;
     rlimit::increase_nofile_limit(u64::MAX)?;
 

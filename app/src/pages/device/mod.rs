@@ -75,7 +75,7 @@ pub async fn read_device(device: String) -> Result<Summary, AppError> {
     })
 }
 
-const TABS: [(&str, &str, Role); 8] = [
+const TABS: [(&str, &str, Role); 9] = [
     ("", "Readings", Role::Viewer),
     ("shadow", "Shadow", Role::Viewer),
     ("commands", "Commands", Role::Viewer),
@@ -83,6 +83,7 @@ const TABS: [(&str, &str, Role); 8] = [
     ("connections", "Connections", Role::Viewer),
     ("refusals", "Refusals", Role::Viewer),
     ("ledger", "Ledger", Role::Viewer),
+    ("firmware", "Firmware", Role::Viewer),
     ("settings", "Settings", Role::Operator),
 ];
 
@@ -116,6 +117,9 @@ pub fn DevicePage() -> impl IntoView {
                 "connections" => connections::tab(login, path.get()),
                 "refusals" => refusals::tab(login),
                 "ledger" => ledger::tab(login),
+                "firmware" => {
+                    served(Memo::new(move |_| ("/parts/updates".into(), format!("device={login}"))))
+                }
                 "settings" if has_role(Role::Operator) => settings::tab(login, summary),
                 _ => readings::tab(login, summary),
             })

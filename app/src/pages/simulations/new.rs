@@ -87,6 +87,16 @@ fn read_settings(fields: &Fields) -> Result<JsonObject, Problem> {
         (None, None) => {}
     }
     settings.extend((!faults.is_empty()).then(|| ("faults".into(), faults.into())));
+    let mut firmware = JsonObject::new();
+    for name in ["version", "bad_version"] {
+        firmware.extend(fields.text(name).map(|version| (name.into(), version.into())));
+    }
+    for name in ["failures", "disappearances"] {
+        firmware.extend(
+            fields.parsed::<f64>(name)?.map(|percent| (name.into(), json!(percent / 100.0))),
+        );
+    }
+    settings.extend((!firmware.is_empty()).then(|| ("firmware".into(), firmware.into())));
     match fields.text("shapes") {
         Some(text) => _ = settings.insert("properties".into(), parse_json("the shapes", &text)?),
         None => settings.extend(
@@ -119,6 +129,18 @@ fn fleet_fields() -> AnyView {
                 <div class="row">
                     {number("Gateway outage after, minutes", "outage_after", "", "any", 1_000_000)}
                     {number("Gateway outage lasts, minutes", "outage_minutes", "", "any", 1_000_000)}
+                </div>
+            </div>
+        </Toggle>
+        <Toggle summary="Firmware">
+            <div class="stack">
+                <div class="row">
+                    <Field label="Version at first"><input name="version" placeholder="1.0.0" autocomplete="off" /></Field>
+                    <Field label="Bad version"><input name="bad_version" placeholder="Any" autocomplete="off" /></Field>
+                </div>
+                <div class="row">
+                    {number("Updates to it that fail, %", "failures", "", "any", 100)}
+                    {number("That never come back, %", "disappearances", "", "any", 100)}
                 </div>
             </div>
         </Toggle>

@@ -27,6 +27,8 @@ pub struct Examination {
     pub version: Option<String>,
     pub may_subscribe: bool,
     pub may_publish: bool,
+    /// Whether it may use the topics of firmware updates.
+    pub may_update: bool,
     /// How many of [`PROBE_MESSAGES`] it kept for a client that was away. `None` if it could not be tried.
     pub kept: Option<usize>,
 }
@@ -39,10 +41,13 @@ impl Settings {
         let mut sender = Connection::open(self.options(&format!("muster-{name}"))?).await?;
         let nobody = DeviceAddress::new("muster-doctor", &name)?;
         let may_publish =
-            sender.publish(Downlink::ALL.map(|channel| channel.topic(&nobody))).await?;
+            sender.publish(Downlink::BASIC.map(|channel| channel.topic(&nobody))).await?;
         let kept = self.measure_queue(&name, &mut sender).await?;
-        let may_subscribe = sender.subscribe(Uplink::ALL.map(Uplink::filter)).await?;
-        Ok(Examination { version, may_subscribe, may_publish, kept })
+        let may_subscribe = sender.subscribe(Uplink::BASIC.map(Uplink::filter)).await?;
+        let may_update =
+            sender.publish(Downlink::FIRMWARE.map(|channel| channel.topic(&nobody))).await?
+                && sender.subscribe(Uplink::FIRMWARE.map(Uplink::filter)).await?;
+        Ok(Examination { version, may_subscribe, may_publish, may_update, kept })
     }
 
     async fn measure_queue(&self, name: &str, sender: &mut Connection) -> Result<Option<usize>> {

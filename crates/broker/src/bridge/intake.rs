@@ -83,23 +83,28 @@ impl Bridge {
             .is_none_or(|granted| granted.shared_subscription_available != Some(0));
         // Mosquitto forgets a shared subscription when it restarts, and then drops what devices send until Muster is back.
         let is_shared = can_share && self.settings.shared.unwrap_or(!is_mosquitto);
-        let spelled = |shared: bool| {
+        let spelled = |channels: &[Uplink], shared: bool| {
             let group = if shared {
                 format!("$share/muster-{}/", self.installation)
             } else {
                 String::new()
             };
-            Uplink::ALL.map(|channel| format!("{group}{}", channel.filter()))
+            Vec::from_iter(channels.iter().map(|channel| format!("{group}{}", channel.filter())))
         };
         let live_only = |path: String| Filter {
             retain_forward_rule: RetainForwardRule::Never,
             ..Filter::new(path, QoS::AtLeastOnce)
         };
         // Also in a session that the broker has kept, since it may have kept only the messages.
-        connection.client.try_subscribe_many(spelled(is_shared).map(live_only))?;
+        // Only the first request must be granted.
+        for channels in [&Uplink::BASIC[..], &Uplink::FIRMWARE] {
+            connection
+                .client
+                .try_subscribe_many(spelled(channels, is_shared).into_iter().map(live_only))?;
+        }
         connection.client.try_subscribe_many(events::FILTERS.map(String::from).map(live_only))?;
         if connection.has_session && can_share {
-            for filter in spelled(!is_shared) {
+            for filter in spelled(&Uplink::ALL, !is_shared) {
                 connection.client.try_unsubscribe(filter)?;
             }
         }

@@ -199,6 +199,10 @@ impl Bridge {
         self.send(Downlink::Reply.topic(&login.address), QoS::AtLeastOnce, payload, None, None);
     }
 
+    pub(crate) fn send_firmware(&self, login: &Login, channel: Downlink, payload: Bytes) {
+        self.send(channel.topic(&login.address), QoS::AtMostOnce, payload, None, None);
+    }
+
     pub(crate) fn offer(&self, login: &Login, offer: &Offer) {
         let Some(is_heard) = self.links.take_turn(login.device, offer) else { return };
         // A broker keeps QoS 1 for a device that is away.

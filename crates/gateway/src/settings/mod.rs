@@ -1,5 +1,6 @@
 //! The one TOML file.
 
+mod firmware;
 pub mod modbus;
 
 use std::{
@@ -30,6 +31,8 @@ pub struct Settings {
     pub queue: Queue,
     #[serde(default)]
     pub replay: Replay,
+    #[serde(default)]
+    pub firmware: firmware::Firmware,
     #[serde(default, rename = "source")]
     pub sources: Vec<Source>,
 }
@@ -169,6 +172,7 @@ impl Settings {
 
     fn check(&mut self) -> Result<()> {
         self.server.options().context("[server]")?;
+        self.firmware.check().context("[firmware]")?;
         ensure!(
             self.queue.quota_mib >= SMALLEST_QUOTA_MIB,
             "quota-mib must be at least {SMALLEST_QUOTA_MIB}"
@@ -231,6 +235,15 @@ impl fmt::Display for Settings {
         )?;
         let (host, port) = self.server.options().map_err(|_| fmt::Error)?.broker_address();
         writeln!(out, "Server   {host}:{port}, as {}", self.server.username)?;
+        let (firmware, links) =
+            (&self.firmware, self.firmware.origin().map(|origin| format!(" and at {origin}")));
+        writeln!(
+            out,
+            "Firmware up to {} MiB, {}, served over MQTT{}",
+            firmware.budget_mib,
+            if firmware.public_keys.is_empty() { "signed or not" } else { "only if signed" },
+            links.unwrap_or_default()
+        )?;
         for Source { name, overflow, .. } in &self.sources {
             let consequence = match overflow {
                 Overflow::Refuse => "is refused",

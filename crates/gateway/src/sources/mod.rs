@@ -13,6 +13,7 @@ use tokio::{net::TcpListener, sync::mpsc, task::JoinSet};
 use crate::{
     clock::Clock,
     commands::{Router, Upward},
+    firmware::Depot,
     queue::{Appended, Queue, Stop, Submission},
     reading::Reading,
     settings::{Kind, Overflow, Settings, Source},
@@ -27,6 +28,7 @@ pub struct Context {
     pub clock: Arc<Clock>,
     pub board: Board,
     pub upward: mpsc::Sender<Upward>,
+    pub depot: Arc<Depot>,
     pub gateway: muster_model::DeviceAddress,
     pub source: Source,
 }
@@ -58,7 +60,8 @@ pub async fn start(
                 ca.as_deref(),
                 &format!("muster-gateway-{}", settings.server.username),
             )?;
-            tasks.spawn(mqtt::follow(context, options, router.subscribe(None)))
+            let offers = context.depot.subscribe();
+            tasks.spawn(mqtt::follow(context, options, router.subscribe(None), offers))
         }
         Kind::Stdin { device } => tasks.spawn(stdin::read(context, device)),
         Kind::Modbus(unit) => {

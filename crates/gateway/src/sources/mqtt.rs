@@ -2,12 +2,14 @@
 
 use std::{
     convert::Infallible,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context as _, Result};
 use muster_model::{
     Json,
+    firmware::{ChunkRequest, Offer, Status},
     topic::{Downlink, Uplink},
 };
 use rumqttc::v5::{
@@ -23,6 +25,7 @@ use super::{Context, OnFault};
 use crate::{
     backoff::Backoff,
     commands::{Command, pass_up},
+    firmware::Mailbox,
     mqtt,
     reading::Reading,
 };
@@ -35,6 +38,7 @@ pub async fn follow(
     context: Context,
     mut options: MqttOptions,
     mut commands: mpsc::Receiver<Command>,
+    offers: Arc<Mailbox<Offer>>,
 ) -> Result<()> {
     options
         .set_clean_start(false)
@@ -49,9 +53,12 @@ pub async fn follow(
             retain_forward_rule: RetainForwardRule::Never,
             ..Filter::new(channel.filter(), QoS::AtLeastOnce)
         };
-        client.try_subscribe_many(Uplink::ALL.map(live_only))?;
+        client.try_subscribe_many(Uplink::BASIC.map(live_only))?;
+        client.try_subscribe_many(Uplink::FIRMWARE.map(live_only))?;
+        let requests = Mailbox::default();
         let Err(cause) = tokio::select! {
-            lost = receive(&context, &client, events, &mut backoff) => lost,
+            lost = receive(&context, &client, events, &mut backoff, &requests) => lost,
+            lost = send_firmware(&context, &client, &offers, &requests) => lost,
             lost = send(&client, &mut commands) => lost,
         };
         context.note_fault(Some(format!("{cause:#}")));
@@ -70,19 +77,24 @@ async fn receive(
     client: &AsyncClient,
     mut events: EventLoop,
     backoff: &mut Backoff,
+    requests: &Mailbox<ChunkRequest>,
 ) -> Result<Infallible> {
-    let (mut readings, mut messages) = (Vec::new(), Vec::new());
+    let (mut readings, mut messages, mut is_subscribed) = (Vec::new(), Vec::new(), false);
     loop {
         match mqtt::next(&mut events).await? {
+            Event::Incoming(Packet::SubAck(answer)) if is_subscribed => {
+                _ = mqtt::grants_firmware(&answer, "the broker on site")
+            }
             Event::Incoming(Packet::SubAck(answer)) => {
                 mqtt::check_granted(&answer)?;
+                is_subscribed = true;
                 context.note_fault(None);
                 *backoff = Backoff::default();
                 pass_up(&context.upward, Uplink::CommandGet, String::new());
             }
             Event::Incoming(Packet::Publish(message)) => {
                 events.state.await_pingresp = false;
-                readings.extend(read(context, &message));
+                readings.extend(read(context, &message, requests));
                 messages.push(message);
             }
             _ => {}
@@ -97,7 +109,7 @@ async fn receive(
     }
 }
 
-fn read(context: &Context, message: &Publish) -> Vec<Reading> {
+fn read(context: &Context, message: &Publish, requests: &Mailbox<ChunkRequest>) -> Vec<Reading> {
     let topic = String::from_utf8_lossy(&message.topic);
     let now = context.clock.now();
     let Some((device, channel)) = Uplink::split(&topic) else {
@@ -135,6 +147,17 @@ fn read(context: &Context, message: &Publish) -> Vec<Reading> {
         Uplink::CommandGet | Uplink::Online => {
             pass_up(&context.upward, Uplink::CommandGet, String::new())
         }
+        Uplink::FirmwareStatus | Uplink::ChunkRequest => {
+            let taken = match channel {
+                Uplink::FirmwareStatus => Status::parse(&message.payload)
+                    .map(|status| context.depot.take_status(&device, status)),
+                _ => ChunkRequest::parse(&message.payload)
+                    .map(|request| requests.put(&device, request)),
+            };
+            if let Err(failure) = taken {
+                return vec![Reading::unreadable(device, &message.payload, &failure.message, now)];
+            }
+        }
         Uplink::Offline => {}
     }
     Vec::new()
@@ -168,5 +191,22 @@ async fn send(client: &AsyncClient, commands: &mut mpsc::Receiver<Command>) -> R
                 properties,
             )
             .await?;
+    }
+}
+
+async fn send_firmware(
+    context: &Context,
+    client: &AsyncClient,
+    offers: &Mailbox<Offer>,
+    requests: &Mailbox<ChunkRequest>,
+) -> Result<Infallible> {
+    loop {
+        let (topic, payload) = tokio::select! {
+            (child, offer) = offers.next() => (Downlink::FirmwareOffer.topic(&child), Some(serde_json::to_vec(&offer)?)),
+            (child, request) = requests.next() => (Downlink::Chunk.topic(&child), context.depot.read_chunk(&child, &request).await),
+        };
+        if let Some(payload) = payload {
+            client.publish(topic, QoS::AtMostOnce, false, payload).await?;
+        }
     }
 }

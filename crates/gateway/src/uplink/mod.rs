@@ -24,12 +24,16 @@ use rumqttc::v5::{
     },
 };
 use serde_json::json;
-use tokio::{sync::mpsc, time::timeout};
+use tokio::{
+    sync::{Notify, mpsc},
+    time::timeout,
+};
 
 use self::{budget::Budget, trace::Trace};
 use crate::{
     backoff::Backoff,
     commands::{Router, Upward},
+    firmware::Depot,
     mqtt,
     queue::{Batch, Queue, Wanted},
     settings::Settings,
@@ -57,6 +61,7 @@ pub async fn run(
     queue: Queue,
     board: Board,
     mut router: Router,
+    depot: Arc<Depot>,
     mut to_pass_up: mpsc::Receiver<Upward>,
 ) -> Result<()> {
     board.note(|status| status.link_fault = Some("not reached yet".into()));
@@ -73,12 +78,21 @@ pub async fn run(
     };
     loop {
         let (client, events) = AsyncClient::new(settings.server.options()?, REQUESTS);
-        client.try_subscribe_many(
-            Downlink::ALL.map(|channel| Filter::new(channel.topic(address), QoS::AtLeastOnce)),
-        )?;
+        for channels in [Downlink::BASIC, Downlink::FIRMWARE] {
+            client.try_subscribe_many(
+                channels.map(|channel| Filter::new(channel.topic(address), QoS::AtLeastOnce)),
+            )?;
+        }
+        let firmware_granted = Notify::new();
+        // An older server would end the connection at the first status.
+        let send_firmware = async {
+            firmware_granted.notified().await;
+            depot.send_up(&client).await
+        };
         let (replied, mut replies) = mpsc::channel(16);
         let Err(cause) = tokio::select! {
-            lost = receive(events, address, &mut router, replied) => lost,
+            lost = receive(events, address, &mut router, (&depot, &firmware_granted), replied) => lost,
+            lost = send_firmware => lost,
             lost = sender.send_all(&client, &mut replies) => lost,
             lost = pass_up(&client, address, &mut to_pass_up) => lost,
         };
@@ -93,11 +107,31 @@ async fn receive(
     mut events: EventLoop,
     address: &DeviceAddress,
     router: &mut Router,
+    (depot, firmware_granted): (&Depot, &Notify),
     replied: mpsc::Sender<Acknowledgement>,
 ) -> Result<Infallible> {
+    let mut is_subscribed = false;
     loop {
         match mqtt::next(&mut events).await? {
-            Event::Incoming(Packet::SubAck(answer)) => mqtt::check_granted(&answer)?,
+            Event::Incoming(Packet::SubAck(answer)) if !is_subscribed => {
+                mqtt::check_granted(&answer)?;
+                is_subscribed = true;
+            }
+            Event::Incoming(Packet::SubAck(answer))
+                if mqtt::grants_firmware(&answer, "the server") =>
+            {
+                firmware_granted.notify_one()
+            }
+            Event::Incoming(Packet::Publish(message))
+                if message.topic == Downlink::FirmwareOffer.topic(address) =>
+            {
+                depot.take_offer(&message.payload)
+            }
+            Event::Incoming(Packet::Publish(message))
+                if message.topic == Downlink::Chunk.topic(address) =>
+            {
+                depot.take_chunk(&message.payload)
+            }
             Event::Incoming(Packet::Publish(message))
                 if message.topic == Downlink::CommandSet.topic(address) =>
             {

@@ -32,6 +32,7 @@ fn notice(row: AlertRow, event: Happening, timestamp: i64) -> Notice {
         event,
         timestamp,
         alert_id,
+        rollout_id: None,
         rule_id,
         rule_name,
         severity,

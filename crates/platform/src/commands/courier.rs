@@ -39,6 +39,7 @@ impl Platform {
         } else {
             Vec::new()
         };
+        self.updating.remind(children.iter().copied().chain([device.id()]));
         for id in std::iter::once(device.id()).chain(children) {
             let Some(target) = self.registry.by_id(id).await? else { continue };
             // A gateway that asks is told of its own empty set, not of every child's.

@@ -29,7 +29,12 @@ pub use queue::{Queue, Reply};
 use tokio::sync::mpsc;
 
 use self::{gateways::Gateways, ledger::Ledger, queue::Job};
-use crate::{Platform, Result, ingest::Prepared, metrics::Tally};
+use crate::{
+    Platform, Result,
+    firmware::{Heard, record_statuses},
+    ingest::Prepared,
+    metrics::Tally,
+};
 
 /// Keeps a transaction short, and so the wait of those that arrive during it.
 const BATCH_BYTES: usize = 1 << 20;
@@ -46,6 +51,7 @@ pub enum Work {
         receipt: Receipt,
         at_ms: i64,
     },
+    Firmware(Box<Heard>),
     /// A message from a device that is not registered.
     Sighted(Box<SightingRow>),
     /// Input that needs no change.
@@ -147,11 +153,13 @@ impl Platform {
         let mut batch =
             Batch { entries: Vec::with_capacity(jobs.len()), ledger, ..Batch::default() };
         let mut acknowledgements = Vec::with_capacity(jobs.len());
-        for job in jobs {
+        for job in jobs.iter_mut() {
             acknowledgements.push(batch.take_in(&mut tx, &mut job.work, job.reply).await?);
         }
         let Batch { entries, events, rejections, sightings, ledger, gateways, tally, touched } =
             batch;
+        let statuses = Vec::from_iter(jobs.iter().filter_map(Job::firmware_status));
+        let restarted = record_statuses(&mut tx, &statuses).await?;
         let unknown: i64 = sightings.values().map(|seen| seen.messages).sum();
         sightings::record(&mut tx, sightings.into_values().collect(), limits::INBOX_DEVICES)
             .await?;
@@ -165,6 +173,9 @@ impl Platform {
         self.metrics.count_records(&tally);
         self.metrics.unknown.inc_by(unknown.unsigned_abs());
         self.touch(touched);
+        if !statuses.is_empty() {
+            self.updating.remind(restarted);
+        }
         if unknown > 0 {
             self.live.touch_tenant(muster_store::DEFAULT_TENANT);
         }
@@ -212,6 +223,8 @@ impl Batch {
                     hash_map::Entry::Vacant(place) => drop(place.insert((**seen).clone())),
                 }
             }
+            // Statuses are recorded together.
+            Work::Firmware(heard) => self.touched.push(heard.device),
             Work::Nothing => {}
         }
         Ok(None)

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use super::Work;
-use crate::{Result, ingest::Prepared};
+use crate::{Result, firmware::Heard, ingest::Prepared};
 
 const QUEUE_BYTES: usize = 16 << 20;
 /// What a job costs besides its payload. It also bounds the number of jobs.
@@ -124,6 +124,10 @@ impl Job {
 
     pub(super) fn report(&self) -> Option<&Prepared> {
         if let Work::Report(report) = &self.work { Some(report) } else { None }
+    }
+
+    pub(super) fn firmware_status(&self) -> Option<&Heard> {
+        if let Work::Firmware(heard) = &self.work { Some(heard) } else { None }
     }
 
     pub(super) fn finish(self, outcome: Outcome) {

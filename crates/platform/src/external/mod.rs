@@ -33,7 +33,8 @@ impl Bridged {
         if device.row.disabled {
             // The broker has acknowledged it, so the device will not send it again.
             let failure = Failure::retryable("disabled", "the device is disabled");
-            let is_kept = matches!(channel, Uplink::Report | Uplink::CommandReply);
+            let is_kept =
+                matches!(channel, Uplink::Report | Uplink::CommandReply | Uplink::FirmwareStatus);
             return Ok(is_kept.then(|| {
                 Work::Report(Prepared::refused(
                     device,
@@ -69,6 +70,10 @@ impl Bridged {
             Uplink::CommandReply => {
                 Some(platform.prepare_reply(device, payload, received_ms).await?)
             }
+            Uplink::FirmwareStatus => {
+                Some(platform.prepare_status(device, payload, received_ms).await?)
+            }
+            Uplink::ChunkRequest => platform.ask_for_chunk(device, payload, received_ms).await?,
             _ => None,
         })
     }

@@ -57,6 +57,7 @@ impl Platform {
     /// `everyone` is for a broker that has just been reached, and was given nothing meanwhile.
     async fn greet(&self, waiting: &HashMap<DeviceId, bool>, everyone: bool) -> Result<()> {
         let mut devices = waiting.clone();
+        self.updating.remind(waiting.keys().copied());
         if everyone || waiting.len() >= MANY {
             self.feed.catch_up(&self.feed.shadow).await;
             let mut outstanding = self.shadows.with_desired();

@@ -65,7 +65,7 @@ impl Platform {
             (None, Some(filter)) => filter,
             _ => return Err(Problem::invalid("give either devices or a filter")),
         };
-        let (ids, mut targets) = (self.matcher(actor, filter).await?.all().await?, Vec::new());
+        let (ids, mut targets) = (self.device_ids(actor, filter).await?, Vec::new());
         if ids.len() > limits::BULK_DEVICES {
             let most = limits::BULK_DEVICES;
             return Err(Problem::invalid(format!("a bulk action takes at most {most} devices")));

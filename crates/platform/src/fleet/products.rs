@@ -118,6 +118,7 @@ impl Platform {
         if !products::delete(&mut tx, product.id).await? {
             return Err(Problem::conflict("the product still has devices: delete them first"));
         }
+        Self::check_no_images(&mut tx, actor.tenant, Some(product.id)).await?;
         let committed = self.commit_change(tx, actor, "product.delete", key, Json::Null).await;
         self.registry.forget_product(key);
         committed?;

@@ -65,6 +65,15 @@ impl Platform {
         Ok(Matcher { platform: self, actor, filter, products, search, tag, sets, conditions })
     }
 
+    /// By name.
+    pub(crate) async fn device_ids(
+        &self,
+        actor: &Actor,
+        filter: &DeviceFilter,
+    ) -> Result<Vec<DeviceId>> {
+        self.matcher(actor, filter).await?.all().await
+    }
+
     /// How many of the filter's devices are in each state.
     pub async fn presences(&self, actor: &Actor, filter: &DeviceFilter) -> Result<Presences> {
         let (matcher, mut counts) = (self.matcher(actor, filter).await?, Presences::default());

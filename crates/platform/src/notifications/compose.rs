@@ -81,6 +81,7 @@ pub fn compose(notices: &[&Notice]) -> Option<Message> {
     );
     let path = match notices {
         [Notice { alert_id: Some(id), .. }] => format!("/alerts/{id}"),
+        [Notice { rollout_id: Some(id), .. }] => format!("/firmware/rollouts/{id}"),
         _ => "/alerts".into(),
     };
     Some(Message { subject, text: lines.join("\n"), path, notices: Vec::new() })

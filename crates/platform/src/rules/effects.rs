@@ -175,6 +175,7 @@ impl Engine<'_> {
             None => {
                 let row = known.map(|known| &known.row);
                 let notice = Notice {
+                    rollout_id: None,
                     event: if turn.ends.is_some() { Happening::Cleared } else { Happening::Fired },
                     timestamp: turn.at_ms,
                     alert_id: None,

@@ -142,8 +142,9 @@ impl Platform {
                     figures.waiting = Some("the broker is being told of its devices".into())
                 });
                 active.stop.run_until_cancelled(self.until_broker_knows(change)).await;
+                let broker = self.services.simulating.broker.clone().ok_or_else(missing)?;
                 Box::new(MqttSink::new(
-                    self.services.simulating.broker.clone().ok_or_else(missing)?,
+                    broker.updating(Fleet::firmware(&active.as_started.settings)?),
                     logins,
                     plan,
                     progress,

@@ -1,6 +1,5 @@
 //! One gateway's live report. The period is in the URL.
 
-mod bar;
 mod streams;
 mod summary;
 mod verification;

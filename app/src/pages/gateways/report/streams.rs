@@ -71,7 +71,7 @@ fn bar(stream: &StreamReport) -> Option<AnyView> {
         });
         spans.into_iter().map(move |(start, end)| (state, start..end))
     });
-    Some(super::bar::bar("bar thin", pieces))
+    Some(crate::components::bar("bar thin", pieces))
 }
 
 fn loss(loss: &DeclaredLoss) -> AnyView {

@@ -93,7 +93,7 @@ fn sum(totals: &Totals) -> AnyView {
         view! { <li class:none=count == 0><span class=format!("swatch {state}")></span> <strong>{format::count(count)}</strong> " " {state}</li> }
     };
     view! {
-        {super::bar::shares(parts())}
+        {crate::components::shares(parts())}
         <ul class="sum">
             <li><strong>{format::count(totals.accepted)}</strong> " accepted"</li>
             {parts().map(term).collect_view()}

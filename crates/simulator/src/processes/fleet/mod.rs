@@ -1,6 +1,7 @@
 //! Devices made from thing models, with the faults of real ones.
 
 mod device;
+mod firmware;
 mod guess;
 mod settings;
 mod signal;
@@ -8,8 +9,9 @@ mod signal;
 use std::sync::Arc;
 
 pub use device::{Device, Told};
+pub use firmware::{Fate, Firmware};
 use muster_model::{
-    Json, Problem,
+    Json, JsonObject, Problem,
     command::CommandMessage,
     excerpt,
     thing::ThingModel,
@@ -68,6 +70,14 @@ impl Fleet {
     /// With a gateway outage among them, its devices must connect through gateways.
     pub fn faults(setup: &Setup) -> Result<Faults> {
         Ok(setup.read_settings::<Settings>()?.faults)
+    }
+
+    /// For the sink that connects its devices.
+    pub fn firmware(settings: &JsonObject) -> Result<Firmware> {
+        let given = settings.get("firmware").map(Firmware::deserialize).transpose();
+        Ok(given
+            .map_err(|cause| Problem::invalid(format!("settings: {cause}")))?
+            .unwrap_or_default())
     }
 
     fn is_off(&self, device: &Device, plan: &Plan, tick: u64) -> bool {

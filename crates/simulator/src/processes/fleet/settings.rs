@@ -7,7 +7,7 @@ use muster_model::{
 };
 use serde::Deserialize;
 
-use super::guess::is_switch;
+use super::{Firmware, guess::is_switch};
 use crate::{Plan, Result};
 
 /// Beyond this a sum of readings could overflow.
@@ -18,6 +18,7 @@ pub const LARGEST: f64 = 1e15;
 pub struct Settings {
     pub properties: BTreeMap<String, Shape>,
     pub faults: Faults,
+    pub firmware: Firmware,
 }
 
 /// How a number moves, in stored units. What is absent is guessed from the thing model.
@@ -60,6 +61,7 @@ pub struct Outage {
 
 impl Settings {
     pub fn check(&self, products: &[ThingModel], plan: &Plan) -> Result<()> {
+        self.firmware.check()?;
         let Faults { dropouts, bad_clocks, repeats, gateway_outage } = self.faults;
         for (name, share) in
             [("dropouts", dropouts), ("bad_clocks", bad_clocks), ("repeats", repeats)]

@@ -15,11 +15,11 @@ use rumqttc::{
 };
 use tokio::{
     sync::{Semaphore, mpsc},
-    time::{Instant, timeout},
+    time::{Instant, timeout, timeout_at},
 };
 
-use super::Endpoint;
-use crate::{Letter, Message, Plan, Progress, processes::fleet::kinds, sinks::Report};
+use super::{Endpoint, updater::Updater};
+use crate::{Dice, Letter, Message, Plan, Progress, processes::fleet::kinds, sinks::Report};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const KEEP_ALIVE: Duration = Duration::from_secs(60);
@@ -40,6 +40,7 @@ pub struct Link {
     login: TwinLogin,
     first_twin: usize,
     session: Option<Session>,
+    updater: Updater,
     reports: u64,
     /// Until then, a refused login is only early.
     grace_ends: Instant,
@@ -71,7 +72,18 @@ impl From<ConnectionError> for Failure {
 impl Link {
     pub fn new(shared: Arc<Shared>, login: TwinLogin, first_twin: usize) -> Self {
         let grace_ends = Instant::now() + shared.endpoint.grace;
-        Self { shared, login, first_twin, session: None, reports: 0, grace_ends, refused_at: None }
+        let dice = Dice::of_twin(shared.plan.seed, "updates");
+        let updater = Updater::new(shared.endpoint.firmware.clone(), dice, &login, first_twin);
+        Self {
+            shared,
+            login,
+            first_twin,
+            updater,
+            session: None,
+            reports: 0,
+            grace_ends,
+            refused_at: None,
+        }
     }
 
     pub async fn serve(mut self, mut messages: mpsc::Receiver<Message>) {
@@ -90,7 +102,8 @@ impl Link {
                 (body["productKey"], body["deviceId"]) =
                     (device.product_key().into(), device.name().into());
             }
-            match kind {
+            let has_disappeared = self.updater.has_disappeared(twin - self.first_twin);
+            match if has_disappeared { kinds::OFF } else { kind } {
                 kinds::RECORD | kinds::TWICE => report.add(kind, &body),
                 kinds::REPLY => self.answer_call(&body).await,
                 kinds::OFF if is_gateway => {}
@@ -146,6 +159,7 @@ impl Link {
     async fn exchange(&mut self, report: &Report) -> Result<Acknowledgement, Failure> {
         if self.session.is_none() {
             self.session = Some(self.connect().await?);
+            self.updater.greet();
             self.grace_ends = Instant::now();
         }
         let shared = self.shared.clone();
@@ -159,7 +173,7 @@ impl Link {
             }
         };
         self.reports += 1;
-        self.publish(Uplink::Report, report.payload(self.reports))?;
+        self.publish(Uplink::Report, report.payload(self.reports));
         let id = Some(Json::from(self.reports.to_string()));
         let answered = async {
             loop {
@@ -198,24 +212,46 @@ impl Link {
         Ok(Session { client, events })
     }
 
-    fn publish(&mut self, channel: Uplink, payload: String) -> Result<(), Failure> {
-        let (session, topic) =
-            (self.session.as_ref().ok_or_else(not_connected)?, channel.topic(&self.login.username));
-        session
-            .client
-            .try_publish(topic, QoS::AtLeastOnce, false, payload)
-            .map_err(|cause| Failure::Lost(cause.to_string()))
+    /// It leaves while the link listens.
+    fn publish(&mut self, channel: Uplink, payload: String) {
+        self.updater.outbox.push_back((channel, QoS::AtLeastOnce, payload));
+    }
+
+    fn flush(&mut self) -> Result<(), Failure> {
+        let (session, outbox) =
+            (self.session.as_ref().ok_or_else(not_connected)?, &mut self.updater.outbox);
+        while let Some((channel, qos, payload)) = outbox.front()
+            && session
+                .client
+                .try_publish(channel.topic(&self.login.username), *qos, false, payload.clone())
+                .is_ok()
+        {
+            outbox.pop_front();
+        }
+        Ok(())
     }
 
     /// Takes one packet. A command goes to its twin, and an acknowledgement to the caller.
     async fn hear(&mut self) -> Result<Option<Acknowledgement>, Failure> {
-        let event =
-            Box::pin(self.session.as_mut().ok_or_else(not_connected)?.events.poll()).await?;
+        self.flush()?;
+        let next = Box::pin(self.session.as_mut().ok_or_else(not_connected)?.events.poll());
+        let event = match self.updater.ask_again_at() {
+            Some(at) => timeout_at(at, next).await,
+            None => Ok(next.await),
+        };
+        let Some(event) = event.ok().transpose()? else {
+            self.updater.ask();
+            return Ok(None);
+        };
         let Event::Incoming(Packet::Publish(message)) = event else { return Ok(None) };
         if message.topic == Downlink::Reply.topic(&self.login.username) {
             return Ok(serde_json::from_slice(&message.payload).ok());
         }
-        if message.topic == Downlink::CommandSet.topic(&self.login.username)
+        if message.topic == Downlink::Chunk.topic(&self.login.username) {
+            self.updater.take_chunk(&message.payload);
+        } else if message.topic == Downlink::FirmwareOffer.topic(&self.login.username) {
+            self.updater.take_offer(&message.payload);
+        } else if message.topic == Downlink::CommandSet.topic(&self.login.username)
             && let Ok(body) = serde_json::from_slice::<Json>(&message.payload)
         {
             let child = self.login.devices.iter().position(|device| {
@@ -237,9 +273,10 @@ impl Link {
 
     async fn answer_call(&mut self, reply: &Json) {
         let sent = async {
-            self.publish(Uplink::CommandReply, reply.to_string())?;
-            while self.session.as_ref().is_some_and(|session| session.events.state.inflight() == 0)
-            {
+            self.publish(Uplink::CommandReply, reply.to_string());
+            while self.session.as_ref().is_some_and(|session| {
+                session.events.state.inflight() == 0 || !self.updater.outbox.is_empty()
+            }) {
                 self.hear().await?;
             }
             Ok::<_, Failure>(())
@@ -252,14 +289,19 @@ impl Link {
     }
 
     async fn hang_up(&mut self) {
-        let Some(Session { client, mut events }) = self.session.take() else { return };
         let said = async {
-            client.try_disconnect().ok()?;
+            while !self.updater.outbox.is_empty()
+                || self.session.as_ref()?.client.try_disconnect().is_err()
+            {
+                self.hear().await.ok()?;
+            }
+            let events = &mut self.session.as_mut()?.events;
             while Box::pin(events.poll()).await.ok()? != Event::Outgoing(Outgoing::Disconnect) {}
             Some(())
         };
         // The socket closes either way.
         let _ = timeout(PATIENCE, said).await;
+        self.session = None;
     }
 }
 

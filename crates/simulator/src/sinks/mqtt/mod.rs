@@ -1,6 +1,7 @@
 //! A fleet's twins as MQTT clients like any other.
 
 mod link;
+mod updater;
 
 use std::{sync::Arc, time::Duration};
 
@@ -14,7 +15,7 @@ use tokio::{
 
 use self::link::{Link, Shared};
 use super::Sink;
-use crate::{Batch, Letter, Message, Plan, Progress, Result};
+use crate::{Batch, Letter, Message, Plan, Progress, Result, processes::fleet::Firmware};
 
 /// For each twin. What has gathered goes in one report, so a twin that is behind catches up.
 const WAITING_MESSAGES: usize = 32;
@@ -30,6 +31,7 @@ pub struct Endpoint {
     pub grace: Duration,
     /// Of records that are not answered yet. A whole fleet's in one commit would time out every other sender.
     pub records_in_flight: u32,
+    firmware: Firmware,
 }
 
 pub struct MqttSink {
@@ -47,7 +49,13 @@ impl Endpoint {
             transport: Transport::Tcp,
             grace: Duration::ZERO,
             records_in_flight: 1_000,
+            firmware: Firmware::default(),
         }
+    }
+
+    /// For devices that run and update as `firmware` says.
+    pub fn updating(self, firmware: Firmware) -> Self {
+        Self { firmware, ..self }
     }
 
     /// `authority` is PEM, and is trusted besides the system's.

@@ -1,6 +1,6 @@
 //! An endpoint that reads and reshapes a shadow, beside the plain shadow route and the same flow in Node-RED.
 
-use std::{fs, process::Command, time::Duration};
+use std::{fs, time::Duration};
 
 use anyhow::{Context, Result};
 use muster_testbed::free_port;
@@ -120,9 +120,7 @@ fn node_red(plan: &Plan, shadows: Map<String, Value>) -> Result<(f64, u64)> {
     });
     fs::write(folder.path().join("flows.json"), flows.to_string())?;
     fs::write(folder.path().join("settings.js"), format!("module.exports = {settings};"))?;
-    let mut command = Command::new("node-red");
-    command.current_dir(&folder).env("NODE_ENV", "production").arg("--userDir").arg(folder.path());
-    let (server, questions) = (Server::start(&mut command, port)?, reshaped(""));
+    let (server, questions) = (Server::node_red(folder.path(), port)?, reshaped(""));
     wait_for("Node-RED's flow", || {
         Ok(http_load::rate(port, "key", &questions, Duration::from_millis(100)).is_ok())
     })?;

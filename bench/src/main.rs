@@ -2,6 +2,7 @@
 
 mod console;
 mod embedded;
+mod firmware;
 mod gateway;
 mod http_load;
 mod integrations;
@@ -28,7 +29,7 @@ pub struct Plan {
     /// Where data goes. It must be on a disk, since an fsync to memory is free
     #[arg(long, default_value = "/var/tmp")]
     folder: PathBuf,
-    /// Muster by itself. With none of these seven, all are run
+    /// Muster by itself. With none of these eight, all are run
     #[arg(long)]
     embedded: bool,
     /// Muster on the production stack
@@ -46,6 +47,9 @@ pub struct Plan {
     /// An integration endpoint, beside the plain shadow route and Node-RED
     #[arg(long)]
     integrations: bool,
+    /// 200 downloads of an image at once, beside Node-RED serving it
+    #[arg(long)]
+    firmware: bool,
     /// Lists, charts and exports, each small beside large, and the wasm's size
     #[arg(long)]
     console: bool,
@@ -102,6 +106,7 @@ fn main() -> Result<()> {
         || plan.rules
         || plan.simulator
         || plan.integrations
+        || plan.firmware
         || plan.console);
     if all || plan.embedded || plan.stack || plan.rules {
         println!(
@@ -126,6 +131,9 @@ fn main() -> Result<()> {
     }
     if all || plan.integrations {
         integrations::compare(&plan)?;
+    }
+    if all || plan.firmware {
+        firmware::compare(&plan)?;
     }
     if all || plan.console {
         console::compare(&plan)?;

@@ -3,6 +3,7 @@
 use std::{
     fs,
     net::{Ipv4Addr, TcpStream},
+    path::Path,
     process::{Child, Command, Stdio},
     time::{Duration, Instant},
 };
@@ -18,6 +19,15 @@ impl Server {
         let server = Self::spawn(command)?;
         wait_for("the server", || Ok(TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok()))?;
         Ok(server)
+    }
+
+    /// `folder` has its `settings.js`.
+    pub fn node_red(folder: &Path, port: u16) -> Result<Self> {
+        let mut command = Command::new("node-red");
+        Self::start(
+            command.current_dir(folder).env("NODE_ENV", "production").arg("--userDir").arg(folder),
+            port,
+        )
     }
 
     pub fn spawn(command: &mut Command) -> Result<Self> {
@@ -41,6 +51,12 @@ impl Server {
 
     pub fn peak_mib(&self) -> Result<u64> {
         Ok(figure(self.0.id(), "status", "VmHWM:")?.div_ceil(1_024))
+    }
+
+    /// Forgets the peak so far, and returns what it holds now.
+    pub fn begin_measuring(&self) -> Result<u64> {
+        fs::write(format!("/proc/{}/clear_refs", self.0.id()), "5")?;
+        Ok(figure(self.0.id(), "status", "VmRSS:")? / 1_024)
     }
 
     /// What its child processes hold now, apart from the program's text, which they share with it.

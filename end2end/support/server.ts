@@ -51,11 +51,19 @@ export class Server {
     rmSync(this.#folder, { recursive: true });
   }
 
-  async post<T>(path: string, body: object): Promise<T> {
+  get<T>(path: string): Promise<T> {
+    return this.#call(path, {});
+  }
+
+  post<T>(path: string, body: object): Promise<T> {
+    return this.#call(path, { method: "POST", body: JSON.stringify(body) });
+  }
+
+  async #call<T>(path: string, request: RequestInit): Promise<T> {
     const create = ["key", "create", "--data", this.#folder, "--name", "test", "--role", "admin"];
     this.#key ??= execFileSync(BINARY, create, { encoding: "utf8", env: { ...process.env, ...this.services } }).trim();
     const headers = { authorization: `Bearer ${this.#key}` };
-    const response = await fetch(`${this.url}/api/v1${path}`, { method: "POST", headers, body: JSON.stringify(body) });
+    const response = await fetch(`${this.url}/api/v1${path}`, { ...request, headers });
     if (!response.ok) throw new Error(await response.text());
     return (await response.json()) as T;
   }

@@ -3,7 +3,7 @@ import { type Page, expect } from "@playwright/test";
 import { PHONE, open, press, test } from "../support/fixtures";
 
 const DEVICE = "/devices/thermostat/climate-04";
-const TABS = ["shadow", "commands", "events", "connections", "refusals", "ledger", "settings"].map((tab) => `${DEVICE}?tab=${tab}`);
+const TABS = ["shadow", "commands", "events", "connections", "refusals", "ledger", "firmware", "settings"].map((tab) => `${DEVICE}?tab=${tab}`);
 const PAGES = ["/", "/controls", "/devices", "/devices/new", `${DEVICE}?range=24h`, ...TABS, "/products"];
 const ACCESS_PAGES = ["", "invitations", "keys", "audit", "tenants"].map((tab) => `/access?tab=${tab}`);
 const PRODUCT_PAGES = ["/new", "/new?as=file", "/thermostat/model", "/thermostat/model?as=json"].map((path) => `/products${path}`);
@@ -14,6 +14,7 @@ const DASHBOARD_PAGES = ["", "/1", "/2", "/1?mode=edit", "/1?mode=widget&place=0
 const RULE_PAGES = ["", "/10?name=Warm&product=thermostat&if.0.what=property:temperature&if.0.limit=22&hours=on&do.0.what=call&try=on", "/10", "/12"].map((path) => `/rules${path}`);
 const ALERT_PAGES = ["", "?state=all", "/1", "/silences", "/channels?type=twilio", "/deliveries", ...RULE_PAGES].map((path) => `/alerts${path}`);
 const SIMULATION_PAGES = ["", "/new", "/new?type=household", "/homes", "/homes/story?twin=twin-00042"].map((path) => `/simulations${path}`);
+const FIRMWARE_PAGES = ["", "/devices?product=thermostat&version=1.0.0", "/images", "/images/new", "/rollouts", "/rollouts/1", "/rollouts/new?image=1&review=1"].map((path) => `/firmware${path}`);
 const BUILDER_PAGES = ["?at=request", "?at=/steps/0/else/1", "?at=%2B/steps/1"].map((query) => `/endpoints/climate${query}`);
 const CONSUMER_PAGES = ["", "/upstreams", "/access", "/exports", "/requests", "/docs", "/settings", ...BUILDER_PAGES].map((path) => `/integrations/erp${path}`);
 const GATEWAY_PAGES = ["", "/site/gateway-01/report", "/snapshots", "/snapshots/1", "/plan"].map((path) => `/gateways${path}`);
@@ -76,6 +77,7 @@ for (const [name, viewport] of [["a desktop", { width: 1280, height: 800 }], ["a
     await server.post("/channels/1/test", {});
     await server.post("/silences", { reason: "Repotting", group: 1, until: Date.now() + 3_600_000 });
     await server.post("/simulations/start", { process_id: "homes", process_type: "household", hours: 24 });
+    await server.post("/rollouts", { product: "thermostat", version: "1.1.0", plan: { waves: [1], soakSeconds: 0, approval: "manual" } });
     const link = await server.post<{ token: string }>("/dashboards/1/links", {});
     const invitation = await server.post<{ token: string }>("/invitations", { role: "viewer", note: "Night shift" });
     const linked = [`/shared/${link.token}`, `/join?token=${invitation.token}`];
@@ -83,7 +85,7 @@ for (const [name, viewport] of [["a desktop", { width: 1280, height: 800 }], ["a
     for (const name of ["climate-01", "nobody"]) await fetch(`${server.url}/x/erp/climate/${name}`);
     await page.setViewportSize(viewport);
     await enter(page);
-    for (const path of [...PAGES, ...CONSOLE_PAGES, ...DASHBOARD_PAGES, ...ALERT_PAGES, ...SIMULATION_PAGES, "/integrations", ...CONSUMER_PAGES, ...GATEWAY_PAGES, ...PRODUCT_PAGES, ...ACCESS_PAGES, ...MORE_PAGES, ...linked]) {
+    for (const path of [...PAGES, ...CONSOLE_PAGES, ...DASHBOARD_PAGES, ...ALERT_PAGES, ...SIMULATION_PAGES, ...FIRMWARE_PAGES, "/integrations", ...CONSUMER_PAGES, ...GATEWAY_PAGES, ...PRODUCT_PAGES, ...ACCESS_PAGES, ...MORE_PAGES, ...linked]) {
       await expectAccessibleAndFitting(page, path);
     }
   });

@@ -1,6 +1,7 @@
 //! Real servers on loopback, each with a folder and ports of its own, that end when they are dropped.
 
 mod process;
+mod s3;
 mod services;
 
 use anyhow::Result;

@@ -16,7 +16,7 @@ use crate::{Service, free_port};
 pub const USER: &str = "muster";
 /// It needs percent-encoding in a URL, as real ones do.
 pub const PASSWORD: &str = "loop/back";
-const LOGIN: &str = "muster:loop%2Fback";
+pub(crate) const LOGIN: &str = "muster:loop%2Fback";
 
 const SHIPPED_MOSQUITTO: &str = include_str!("../../deploy/mosquitto/mosquitto.conf");
 const NOBODY: u32 = 65_534;
@@ -170,11 +170,11 @@ impl Service {
     }
 }
 
-fn folder_in(parent: &Path) -> Result<TempDir> {
+pub(crate) fn folder_in(parent: &Path) -> Result<TempDir> {
     Ok(TempDir::with_prefix_in("muster-testbed-", parent)?)
 }
 
-fn listens(port: u16) -> bool {
+pub(crate) fn listens(port: u16) -> bool {
     TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok()
 }
 

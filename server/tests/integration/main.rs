@@ -8,6 +8,7 @@ mod console;
 mod durability;
 mod field_cases;
 mod files;
+mod firmware;
 mod fleet;
 mod gateway;
 mod harness;

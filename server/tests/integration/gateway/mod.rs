@@ -4,5 +4,5 @@ mod disk;
 mod link;
 mod overflow;
 mod report;
-mod site;
+pub mod site;
 mod sources;

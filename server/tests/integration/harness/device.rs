@@ -180,7 +180,7 @@ impl Device {
         self.inbox.into_iter().map(|(_, message)| message).collect()
     }
 
-    async fn next_on(&mut self, suffix: &str) -> Json {
+    pub async fn next_on(&mut self, suffix: &str) -> Json {
         self.try_next_on(suffix).await.expect("the connection ended")
     }
 
@@ -214,7 +214,10 @@ impl Device {
             assert!(!publish.retain);
             self.inbox.push_back((
                 publish.topic.to_string(),
-                serde_json::from_slice(&publish.payload).unwrap(),
+                match publish.topic.ends_with("ota/chunk") {
+                    true => json!(publish.payload[..]),
+                    false => serde_json::from_slice(&publish.payload).unwrap(),
+                },
             ));
             if let Some(packet_id) = publish.packet_id {
                 self.link.send(Packet::PublishAck { packet_id }).await.ok()?;

@@ -1,4 +1,10 @@
-use std::net::SocketAddr;
+use std::{
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
 
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -25,20 +31,37 @@ pub enum Link {
 pub struct Proxy {
     pub address: SocketAddr,
     link: watch::Sender<Link>,
+    meter: Arc<Meter>,
+}
+
+/// Of bytes from the server.
+struct Meter {
+    passed: AtomicUsize,
+    most: AtomicUsize,
 }
 
 impl Proxy {
     pub async fn to(server: SocketAddr, link: Link) -> Self {
         let (listener, link) =
             (TcpListener::bind("127.0.0.1:0").await.unwrap(), watch::Sender::new(link));
-        let state = link.clone();
+        let meter = Arc::new(Meter { passed: 0.into(), most: usize::MAX.into() });
+        let (state, counted) = (link.clone(), meter.clone());
         let address = listener.local_addr().unwrap();
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(carry(client, server, state.clone()));
+                tokio::spawn(carry(client, server, state.clone(), counted.clone()));
             }
         });
-        Self { address, link }
+        Self { address, link, meter }
+    }
+
+    pub fn bytes_down(&self) -> usize {
+        self.meter.passed.load(Relaxed)
+    }
+
+    /// Nothing more gets back from the server once this much has.
+    pub fn stall_after(&self, bytes: usize) {
+        self.meter.most.store(bytes, Relaxed);
     }
 
     pub fn set(&self, link: Link) {
@@ -46,7 +69,12 @@ impl Proxy {
     }
 }
 
-async fn carry(client: TcpStream, server: SocketAddr, state: watch::Sender<Link>) -> Option<()> {
+async fn carry(
+    client: TcpStream,
+    server: SocketAddr,
+    state: watch::Sender<Link>,
+    meter: Arc<Meter>,
+) -> Option<()> {
     (*state.borrow() != Link::Down).then_some(())?;
     let server = TcpStream::connect(server).await.ok()?;
     client.set_nodelay(true).and(server.set_nodelay(true)).ok()?;
@@ -60,9 +88,15 @@ async fn carry(client: TcpStream, server: SocketAddr, state: watch::Sender<Link>
         }
         *state.borrow() != Link::BlackHole
     };
+    let passes_down = |bytes: &[u8]| {
+        let passes = matches!(*state.borrow(), Link::Up | Link::DeafAfterRecord)
+            && meter.passed.load(Relaxed) < meter.most.load(Relaxed);
+        meter.passed.fetch_add(if passes { bytes.len() } else { 0 }, Relaxed);
+        passes
+    };
     tokio::select! {
         ended = copy(from_client, to_server, passes_up) => ended,
-        ended = copy(from_server, to_client, |_| matches!(*state.borrow(), Link::Up | Link::DeafAfterRecord)) => ended,
+        ended = copy(from_server, to_client, passes_down) => ended,
         _ = watched.wait_for(|link| *link == Link::Down) => None,
     }
 }

@@ -23,6 +23,8 @@ async fn state(app: &TestApp) -> Vec<String> {
         "/channels",
         "/deliveries",
         "/simulations",
+        "/firmware",
+        "/rollouts",
         "/consumers/erp/file",
         "/consumers/erp/keys",
     ] {
@@ -33,9 +35,23 @@ async fn state(app: &TestApp) -> Vec<String> {
 
 /// Whether it names something of the first tenant's by its id or name.
 fn is_aimed(what: &str) -> bool {
-    ["{", "spare", "thermo", "id=1", "/1", "clear=1", "off=1", "simulation=1", "=erp", "/erp"]
-        .iter()
-        .any(|part| what.contains(part))
+    [
+        "{",
+        "spare",
+        "thermo",
+        "id=1",
+        "id=3",
+        "image=1",
+        "POST /rollouts",
+        "/1",
+        "clear=1",
+        "off=1",
+        "simulation=1",
+        "=erp",
+        "/erp",
+    ]
+    .iter()
+    .any(|part| what.contains(part))
         && !what.starts_with("save-product")
 }
 

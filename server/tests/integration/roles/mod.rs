@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use muster_model::people::Role::{self, Admin, Operator, Viewer};
 
 use self::tables::*;
-use crate::harness::*;
+use crate::{firmware::Fleet, harness::*};
 
 const CALLERS: [Option<Role>; 4] = [None, Some(Viewer), Some(Operator), Some(Admin)];
 /// Is in all that the first tenant keeps about `d1`, and in nothing that anyone else may see.
@@ -76,9 +76,25 @@ async fn furnished() -> TestApp {
     app.api.desire(D1, json!({"target": 5})).await;
     app.api.patch(D1, json!({"label": PRIVATE})).await.expect(200);
     app.api.put(&format!("{D1}/groups/1"), json!({})).await.expect(204);
+
+    furnish_firmware(&app).await;
     let seen = "INSERT INTO sightings VALUES ('thermo', 'seen', 0, 0, 1, x''), ('spare', 'seen', 0, 0, 1, x'')";
     sqlx::Executor::execute(&mut app.database().await, seen).await.unwrap();
     app
+}
+
+/// Rollout 1 has updated one device, failed on another, and waits for approval to go on to `d1`.
+async fn furnish_firmware(app: &TestApp) {
+    for version in ["unused", "1", "2"] {
+        let path = format!("/firmware?product=thermo&version={version}&notes={PRIVATE}");
+        app.api.post(&path, json!(PRIVATE)).await.expect(201);
+    }
+    let mut fleet = Fleet::of(app, 2).await;
+    let plan = json!({"waves": [2], "approval": "manual", "soakSeconds": 0, "halt": {"failedPercent": 100}});
+    app.api.roll_out("2", plan).await;
+    fleet.0[0].succeed().await;
+    fleet.0[1].fail(PRIVATE).await;
+    app.api.until_state(1, "awaitingApproval").await;
 }
 
 /// Calls each route in turn, and gives its name, who may call it, and its reply.

@@ -27,6 +27,7 @@ impl Need {
     }
 }
 
+const OF_D1: &str = r#"{"product": "thermo", "version": "2", "filter": {"search": "d1"}}"#;
 pub const EXPORT: &str =
     r#"{"endpoint": "all", "everyMinutes": 60, "file": "all.csv", "disabled": true}"#;
 
@@ -104,6 +105,26 @@ pub const ROUTES: &[(&str, &str, &str, Need)] = &[
     ("PUT", "/rules/{id}", r#"{"name": "renamed", "conditions": [{"offline": true}]}"#, Manages),
     ("DELETE", "/rules/{id}", "", Manages),
     ("GET", "/process-types", "", Surveys),
+    ("GET", "/firmware", "", Surveys),
+    ("POST", "/firmware?product=thermo&version=3", "image", Manages),
+    ("GET", "/firmware/{id}", "", Surveys),
+    ("GET", "/firmware/{id}/image", "", Manages),
+    ("DELETE", "/firmware/{id}", "", Manages),
+    ("GET", "/firmware/versions", "", Surveys),
+    ("GET", "/firmware/devices?product=thermo", "", Surveys),
+    ("GET", "{d}/firmware", "", Reads),
+    ("GET", "{d}/updates", "", Reads),
+    ("GET", "/rollouts", "", Surveys),
+    ("GET", "/rollouts/{id}", "", Surveys),
+    ("GET", "/rollouts/{id}/devices", "", Surveys),
+    ("POST", "/rollouts/{id}/approve", "", Manages),
+    ("POST", "/rollouts/{id}/pause", "", Manages),
+    ("POST", "/rollouts/{id}/retry", "", Manages),
+    ("POST", "/rollouts/{id}/resume", "", Manages),
+    ("POST", "/rollouts/{id}/cancel", "", Manages),
+    ("POST", "/rollouts/{id}/rollback", "", Manages),
+    ("POST", "/rollouts/preview", OF_D1, Manages),
+    ("POST", "/rollouts", OF_D1, Manages),
     ("GET", "/simulations", "", Surveys),
     ("GET", "/simulations/{process_id}", "", Surveys),
     ("GET", "/simulations/{process_id}/plots", "", Surveys),
@@ -236,6 +257,11 @@ pub const FUNCTIONS: &[(&str, &str, Need)] = &[
     ("served/delete-rule", "id=1", Manages),
     ("served/add-silence", "minutes=5", Manages),
     ("served/end-silence", "id=1", Manages),
+    ("served/check-image", "product=thermo&version=4", Manages),
+    ("served/control-rollout", "id=1&do=cancel", Manages),
+    ("served/start-rollout", "image=1&search=d1", Manages),
+    ("served/control-rollout", "id=1&do=rollBack", Manages),
+    ("served/delete-image", "id=3", Manages),
     ("served/start-simulation", "id=own&type=household&hours=1", Manages),
     ("served/stop-simulation", "id=1", Manages),
     ("served/remove-simulation", "id=1", Manages),
@@ -328,6 +354,8 @@ pub const PAGES: &[(&str, Need)] = &[
     ("/alerts", Reads), ("/alerts/1", Reads), ("/alerts/rules", Reads), ("/alerts/silences", Reads), ("/alerts/rules/new", Manages),
     ("/alerts/rules/1", Manages), ("/alerts/channels", Administers), ("/alerts/deliveries", Administers),
     ("/simulations", Surveys), ("/simulations/1", Surveys), ("/simulations/1/story", Surveys), ("/simulations/new", Manages),
+    ("/firmware", Surveys), ("/firmware/devices?product=thermo", Surveys), ("/firmware/images", Surveys), ("/firmware/images/new", Manages),
+    ("/firmware/rollouts", Surveys), ("/firmware/rollouts/1", Surveys), ("/firmware/rollouts/new", Manages), ("/devices/thermo/d1?tab=firmware", Reads),
     ("/integrations", Administers), ("/integrations/erp", Administers), ("/integrations/erp/upstreams", Administers), ("/integrations/erp/access", Administers),
     ("/integrations/erp/exports", Administers), ("/integrations/erp/requests", Administers), ("/integrations/erp/docs", Administers),
     ("/integrations/erp/settings", Administers), ("/integrations/erp/endpoints/all", Administers),
@@ -349,5 +377,6 @@ pub const FILES: &[(&str, &str, &str, Need)] = &[
     ("GET", "/ui/qr.svg?device=thermo.d1", "", Reads),
     ("GET", "/ui/report-file?gateway=thermo.gw&format=csv", "", Administers),
     ("POST", "/ui/import?product=thermo", "name\nlisted", Manages),
+    ("POST", "/ui/upload-image?product=thermo&version=3", "image", Manages),
     ("POST", "/ui/import-model", r#"{"key": "imported"}"#, Manages),
 ];

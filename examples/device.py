@@ -57,6 +57,7 @@ class Device:
         self.client.will_set(self.prefix + "event/offline", qos=1)
         self.client.reconnect_delay_set(1, 10)
         self.client.on_connect = self.connected
+        self.client.on_connect_fail = lambda *_: print(f"cannot reach {settings.host}:{settings.port}", flush=True)
         self.client.on_message = self.received
 
     def send(self, suffix: str, message: Message) -> mqtt.MQTTMessageInfo:
@@ -107,6 +108,7 @@ class Device:
                 try:
                     self.update(offer)
                 except (Refused, OSError) as cause:
+                    print(f"update {offer['id']} has failed: {cause}", flush=True)
                     self.is_installing = False
                     failure = {"id": offer["id"], "state": "failed", "reason": str(cause)}
             self.send("ota/status", failure)
@@ -118,6 +120,7 @@ class Device:
 
     def update(self, offer: Message) -> None:
         self.tell(offer, "downloading")
+        print(f"updating to {offer['version']}", flush=True)
         self.check_signature(offer)
         part = self.folder / f"{bytes.fromhex(offer['sha256']).hex()}.part"
         for other in set(self.folder.glob("*.part")) - {part}:

@@ -55,6 +55,7 @@ for (const onStack of [false, true]) {
 
       await rollOut(page, "3.0.0", "1,000 devices will be updated to 3.0.0");
       await slowly(page.getByRole("alert")).toContainText(/Halted: in wave 1, \d+ of 20 failed/);
+      await expect(page.locator("#causes")).toContainText("The simulated installation failed");
       await slowly(wave(page, 1).filter({ hasText: "updating" })).toHaveCount(0);
       await expect(wave(page, 2)).toHaveText(["100 waiting"]);
       await expect(wave(page, 3)).toHaveText(["880 waiting"]);

@@ -4,7 +4,7 @@ use axum::{
     Extension, Json,
     body::Body,
     extract::{Path, Request, State},
-    http::HeaderMap,
+    http::{HeaderMap, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
 };
 use headers::{ContentLength, HeaderMapExt};
@@ -24,6 +24,12 @@ pub async fn publish(
     new: NewFirmware,
     request: Request,
 ) -> Result<Firmware, Problem> {
+    let kind = request.headers().get(CONTENT_TYPE);
+    if kind.is_some_and(|kind| kind.as_bytes().to_ascii_lowercase().starts_with(b"multipart/")) {
+        return Err(Problem::invalid(
+            "send the image itself as the body, as curl's --upload-file does, and not a form",
+        ));
+    }
     let size = request.headers().typed_get().map(|ContentLength(size)| size);
     platform.publish_firmware(actor, new, size, request.into_body().into_data_stream()).await
 }

@@ -100,6 +100,16 @@ fn wave(rollout: &Rollout, wave: &Wave) -> AnyView {
     .into_any()
 }
 
+fn causes(causes: Vec<(String, i64)>) -> Option<AnyView> {
+    let entry = |(reason, devices): (String, i64)| {
+        view! { <li>{format::sentence(&reason)} <small class="below">{format::devices(devices.unsigned_abs())}</small></li> }
+    };
+    let entries = causes.into_iter().map(entry).collect_view();
+    (!entries.is_empty()).then(|| {
+        view! { <section id="causes" class="card stack"><h2>"What has gone wrong"</h2><ul class="timeline">{entries}</ul></section> }.into_any()
+    })
+}
+
 fn timeline(events: &[RolloutEvent]) -> AnyView {
     let entry = |RolloutEvent { timestamp, by, text }: &RolloutEvent| {
         view! { <li>{format::sentence(text)} <small class="below">{by.clone()} ", " <Ago time_ms=*timestamp /></small></li> }
@@ -114,6 +124,14 @@ pub async fn page(asked: Asked, id: RolloutId) -> Result<(String, AnyView), Prob
         RolloutState::Halted => view! { <p class="notice bad" role="alert">{format!("Halted: {reason}. No further device is offered the image.")}</p> }.into_any(),
         _ => view! { <p class="notice warn">{format::sentence(reason)}</p> }.into_any(),
     });
+    let not_undone = match rollout.state {
+        RolloutState::RolledBack => asked.platform.running_image_of(&asked.actor, id).await?,
+        _ => 0,
+    };
+    let not_undone = (not_undone > 0).then(|| {
+        view! { <p class="notice warn">{format!("Still on {}: {}.", rollout.version, format::devices(not_undone))}</p> }
+    });
+    let causes = causes(asked.platform.rollout_causes(&asked.actor, id).await?);
     let related = [("Undoes", rollout.rolls_back), ("Undone by", rollout.rolled_back_by)];
     let related = related.map(|(how, other)| {
         other.map(|other| link("", path_of(other), format!("{how} rollout {other}")))
@@ -129,6 +147,8 @@ pub async fn page(asked: Asked, id: RolloutId) -> Result<(String, AnyView), Prob
             <a href="/firmware/rollouts">"All rollouts"</a>
         </p>
         {reason}
+        {not_undone}
+        {causes}
         <div id="waves" class="card flush">{rollout.waves.iter().map(|one| wave(&rollout, one)).collect_view()}</div>
         {devices}
         <div id="about" class="side-by-side">

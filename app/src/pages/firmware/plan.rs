@@ -86,7 +86,7 @@ fn halting_fields(fields: &Fields, usual: RolloutPlan) -> AnyView {
         options(pairs(&severities), &typed(fields, "severity", halt.alert_severity.name()));
     let [failed, missing, alerting] = [
         ("Failed, %", "failed", halt.failed_percent),
-        ("Not back, %", "missing", halt.missing_percent),
+        ("Missing, %", "missing", halt.missing_percent),
         ("Alerting afterwards, %", "alerting", halt.alerting_percent),
     ]
     .map(|(label, name, usual)| number(fields, label, name, usual, "any", 100));

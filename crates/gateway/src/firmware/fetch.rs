@@ -37,10 +37,10 @@ impl Depot {
                 .lock()
                 .values()
                 .map(|pending| &pending.image)
-                .find(|image| !self.shelf.is_verified(image))
+                .find(|image| self.shelf.needs_work(image))
                 .cloned();
             let Some(image) = lacking else {
-                self.offered.notified().await;
+                self.shelf.work.notified().await;
                 continue;
             };
             let fetched = self.fetch(&image).await;

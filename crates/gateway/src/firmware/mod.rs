@@ -24,7 +24,7 @@ use parking_lot::Mutex;
 use rumqttc::v5::{AsyncClient, mqttbytes::QoS};
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
 
 use self::shelf::Shelf;
 use crate::settings::Settings;
@@ -35,16 +35,19 @@ const WAITING_STATUSES: usize = 6;
 /// An offer that its child never takes up stops holding its image after this.
 const OFFER_LASTS: Duration = Duration::from_secs(24 * 60 * 60);
 
+/// A connection that had swallowed a status would not have lasted this long.
+const SURELY_ARRIVED_AFTER: Duration = Duration::from_secs(5 * 60);
+
 pub struct Depot {
     settings: Arc<Settings>,
     shelf: Shelf,
     offers: Mutex<IndexMap<DeviceAddress, Pending>>,
-    offered: Notify,
+
     /// One for each broker on site.
     sites: Mutex<Vec<Arc<Mailbox<Offer>>>>,
     statuses: Mailbox<Vec<Status>>,
-    /// Sent again on each connection, since the last one may have swallowed them.
-    last_statuses: Mutex<HashMap<DeviceAddress, Status>>,
+    /// Sent again on the next connection, since this one may swallow them.
+    last_statuses: Mutex<HashMap<DeviceAddress, (Status, Instant)>>,
     request: watch::Sender<Option<ChunkRequest>>,
     chunk: watch::Sender<Vec<u8>>,
 }
@@ -63,7 +66,7 @@ impl Depot {
             shelf: Shelf::new(settings.data.join("firmware"), settings.firmware.budget_bytes()),
             settings,
             offers: Mutex::default(),
-            offered: Notify::new(),
+
             sites: Mutex::default(),
             statuses: Mailbox::default(),
             last_statuses: Mutex::default(),
@@ -102,7 +105,7 @@ impl Depot {
         offers.insert(child.clone(), Pending { is_passed_on, ..pending });
         drop(offers);
         self.pass_on(&child);
-        self.offered.notify_one();
+        self.shelf.work.notify_one();
     }
 
     /// From the server.
@@ -112,12 +115,15 @@ impl Depot {
 
     /// From a child. The first half of its download is the gateway's.
     pub fn take_status(&self, child: &DeviceAddress, status: Status) {
-        let is_done = |pending: &Pending| {
-            status.id.as_ref() == Some(&pending.id)
-                && matches!(
-                    status.state,
-                    Some(Stage::Installing | Stage::Succeeded | Stage::Failed)
-                )
+        let is_done = |pending: &Pending| match &status.id {
+            Some(id) => {
+                *id == pending.id
+                    && matches!(
+                        status.state,
+                        Some(Stage::Installing | Stage::Succeeded | Stage::Failed)
+                    )
+            }
+            None => status.version.as_ref() == Some(&pending.image.version),
         };
         let mut offers = self.offers.lock();
         if offers.get(child).is_some_and(is_done)
@@ -155,18 +161,20 @@ impl Depot {
 
     /// For as long as one connection to the server lasts.
     pub async fn send_up(&self, client: &AsyncClient) -> Result<Infallible> {
-        for (child, last) in self.last_statuses.lock().drain() {
+        for (child, (last, _)) in self.last_statuses.lock().drain() {
             self.statuses.change(&child, |waiting| waiting.insert(0, last));
         }
         let (own, mut requests) = (&self.settings.server.username, self.request.subscribe());
         requests.mark_changed();
+        let mut forgetting = tokio::time::interval(SURELY_ARRIVED_AFTER / 4);
         loop {
             tokio::select! {
                 (child, statuses) = self.statuses.next() => for status in statuses {
                     let payload = json!(status.clone().of(&child)).to_string();
-                    self.last_statuses.lock().insert(child.clone(), status);
+                    self.last_statuses.lock().insert(child.clone(), (status, Instant::now()));
                     client.publish(Uplink::FirmwareStatus.topic(own), QoS::AtLeastOnce, false, payload).await?;
                 },
+                _ = forgetting.tick() => self.last_statuses.lock().retain(|_, (_, sent)| sent.elapsed() < SURELY_ARRIVED_AFTER),
                 _ = requests.changed() => {
                     let request = requests.borrow_and_update().as_ref().map(|request| json!(request).to_string());
                     if let Some(request) = request {

@@ -14,26 +14,46 @@ use sha2::{Digest, Sha256};
 use tokio::{
     fs::File,
     io::{AsyncBufReadExt, AsyncReadExt, AsyncSeekExt, BufReader, Take},
+    sync::Notify,
 };
 
 pub struct Shelf {
     folder: PathBuf,
     budget_bytes: u64,
     verified: Mutex<HashSet<String>>,
+    doubted: Mutex<HashSet<String>>,
+    /// An image may need fetching or hashing.
+    pub work: Notify,
 }
 
 impl Shelf {
     pub fn new(folder: PathBuf, budget_bytes: u64) -> Self {
-        Self { folder, budget_bytes, verified: Mutex::default() }
+        Self {
+            folder,
+            budget_bytes,
+            verified: Mutex::default(),
+            doubted: Mutex::default(),
+            work: Notify::new(),
+        }
     }
 
     pub fn is_verified(&self, image: &Image) -> bool {
         self.verified.lock().contains(&image.sha256)
     }
 
-    /// It is hashed again before it is next served.
+    pub fn needs_work(&self, image: &Image) -> bool {
+        !self.is_verified(image) || self.doubted.lock().contains(&image.sha256)
+    }
+
+    /// It is hashed again, and served meanwhile, since one child's failure is seldom the image's fault.
     pub fn doubt(&self, image: &Image) {
+        self.doubted.lock().insert(image.sha256.clone());
+        self.work.notify_one();
+    }
+
+    fn distrust(&self, image: &Image) {
         self.verified.lock().remove(&image.sha256);
+        self.work.notify_one();
     }
 
     /// Opens the file to be added to, after deleting the oldest others that are not `wanted` until it fits.
@@ -60,11 +80,16 @@ impl Shelf {
                 "its budget is taken up by images that other children still need",
             ));
         }
-        File::options().create(true).append(true).open(self.folder.join(&image.sha256)).await
+        let path = self.folder.join(&image.sha256);
+        if !fs::metadata(&path).is_ok_and(|facts| facts.len() == image.size) {
+            self.distrust(image);
+        }
+        File::options().create(true).append(true).open(path).await
     }
 
     /// A file that fails is deleted.
     pub async fn verify(&self, image: &Image) -> io::Result<bool> {
+        self.doubted.lock().remove(&image.sha256);
         let (mut reader, mut hash) = (
             BufReader::with_capacity(1 << 18, self.read(image, 0..u64::MAX).await?),
             Sha256::new(),
@@ -75,6 +100,7 @@ impl Shelf {
             reader.consume(length);
         }
         if hex::encode(hash.finalize()) != image.sha256 {
+            self.distrust(image);
             return fs::remove_file(self.folder.join(&image.sha256)).map(|()| false);
         }
         self.verified.lock().insert(image.sha256.clone());
@@ -83,7 +109,7 @@ impl Shelf {
 
     pub async fn read(&self, image: &Image, range: Range<u64>) -> io::Result<Take<File>> {
         let opened = File::open(self.folder.join(&image.sha256)).await;
-        let mut file = opened.inspect_err(|_| self.doubt(image))?;
+        let mut file = opened.inspect_err(|_| self.distrust(image))?;
         file.seek(SeekFrom::Start(range.start.min(image.size))).await?;
         Ok(file.take(range.end - range.start))
     }

@@ -95,9 +95,10 @@ impl Platform {
         Asked { sender, request, payload }: Asked,
     ) -> Result<()> {
         let ChunkRequest { id, offset, length, .. } = request;
-        let Some((_, image)) = self.fetchable(device.id(), &id).await? else {
+        let Some((row, (_, image))) = self.fetchable(device.id(), &id).await? else {
             return self.send_offer(device, id, None).await;
         };
+        self.note_fetch(&row).await?;
         if offset >= image.size {
             let failure =
                 Failure::invalid(format!("offset must be below the image's size, {}", image.size));

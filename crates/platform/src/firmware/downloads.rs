@@ -1,14 +1,15 @@
 //! Reading an image out. A reader gets its next block only once the last has left, so that a slow one holds no more.
 
-use std::{collections::HashMap, fs::File, io, ops::Range, os::unix::fs::FileExt, sync::Arc};
+use std::{fs::File, io, ops::Range, os::unix::fs::FileExt, sync::Arc};
 
 use bytes::Bytes;
-use futures_util::{Stream, stream::try_unfold};
-use muster_model::{ProblemKind, firmware::Firmware, limits};
+use futures_util::{Stream, future::OptionFuture, stream::try_unfold};
+use muster_model::{firmware::Firmware, limits};
 use muster_store::firmware::FirmwareRow;
-use parking_lot::Mutex;
+
 use tokio::sync::{Semaphore, oneshot};
 
+use super::turns::Turn;
 use crate::{Platform, Result};
 
 const BLOCK_BYTES: u64 = 96 * 1024;
@@ -18,14 +19,8 @@ static READS_AT_ONCE: Semaphore = Semaphore::const_new(4);
 pub struct Download {
     pub firmware: Firmware,
     file: Arc<File>,
-    _turn: Option<Turn>,
+    turn: Option<Turn>,
 }
-
-/// Counts what each holder has under way.
-#[derive(Clone, Default)]
-pub struct Turns(Arc<Mutex<HashMap<i64, usize>>>);
-
-pub struct Turn(Turns, i64);
 
 struct Watched {
     data: Vec<u8>,
@@ -38,37 +33,11 @@ impl AsRef<[u8]> for Watched {
     }
 }
 
-impl Turns {
-    pub fn take(&self, holder: i64, most: usize, what: &str) -> Result<Turn> {
-        let mut taken = self.0.lock();
-        let count = taken.entry(holder).or_default();
-        if *count >= most {
-            return Err(ProblemKind::TooMany
-                .because(format!("{most} {what} are under way: try again when one has ended")));
-        }
-        *count += 1;
-        Ok(Turn(self.clone(), holder))
-    }
-}
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        let mut taken = self.0.0.lock();
-        if let Some(count @ 2..) = taken.remove(&self.1) {
-            taken.insert(self.1, count - 1);
-        }
-    }
-}
-
 impl Platform {
     /// For the token in a device's link.
     pub async fn download(&self, token: &str) -> Result<Download> {
         let (device, image) = self.follow_link(token).await?;
-        let turn = self.updating.downloads.take(
-            device,
-            limits::DOWNLOADS_AT_ONCE,
-            "downloads of this device",
-        )?;
+        let turn = self.updating.downloads.take_over(device, limits::DOWNLOADS_AT_ONCE);
         self.open_download(image, Some(turn)).await
     }
 
@@ -78,7 +47,7 @@ impl Platform {
         turn: Option<Turn>,
     ) -> Result<Download> {
         let file = self.updating.images.read(&image).await?.into();
-        Ok(Download { firmware: image.into(), file, _turn: turn })
+        Ok(Download { firmware: image.into(), file, turn })
     }
 }
 
@@ -93,9 +62,13 @@ impl Download {
                 if range.is_empty() {
                     return Ok(None);
                 }
-                if let Some(gone) = last {
-                    let _ = gone.await;
-                }
+                let has_left = OptionFuture::from(last);
+                match &download.turn {
+                    Some(turn) => {
+                        turn.run(has_left).await.ok_or(io::ErrorKind::ConnectionAborted)?
+                    }
+                    None => has_left.await,
+                };
                 let end = range.end.min(range.start + BLOCK_BYTES);
                 let (block, gone) = download.read(Vec::new(), range.start..end).await?;
                 Ok(Some((block, (download, end..range.end, Some(gone)))))

@@ -23,7 +23,7 @@ use muster_store::{
 use super::{
     progress,
     rollouts::{Event, count},
-    steering,
+    steering::{self, Outlook},
 };
 use crate::{Actor, Platform, Result, history::named_zone};
 
@@ -87,12 +87,22 @@ impl Platform {
         while !updates::overdue(&self.db, now_ms, since_ms, 1).await?.is_empty() {
             let mut tx = self.db.begin().await?;
             let mut rows = updates::overdue(&mut tx, now_ms, since_ms, STEP).await?;
+            let fetching = Vec::from_iter(
+                rows.iter()
+                    .filter(|row| row.state.is_fetching())
+                    .map(|row| (row.device_id, row.offer_id())),
+            );
             for row in &mut rows {
                 progress::time_out(row, self.presence.of(row.device_id).0, now_ms);
             }
             updates::save(&mut tx, &rows).await?;
             tx.commit().await?;
             self.touch(rows.iter().map(|row| row.device_id));
+            for (device, offer_id) in fetching {
+                if let Some(device) = self.registry.by_id(device).await? {
+                    self.send_offer(&device, offer_id, None).await?;
+                }
+            }
         }
         Ok(())
     }
@@ -115,7 +125,8 @@ impl Platform {
             let room = u64::from(rollout.plan.at_once).saturating_sub(rollout.counts().updating);
             let Ready { devices, images } = self.ready_in(rollout, STEP.min(room as usize)).await?;
             if devices.is_empty() {
-                turn = steering::go_on(rollout, self.clock.now_ms());
+                let outlook = self.outlook(rollout).await?;
+                turn = steering::go_on(rollout, outlook);
             } else if let Err(obstacle) = self.check_may_offer(rollout, images).await {
                 rollout.reason = Some(obstacle.message);
             } else {
@@ -147,6 +158,19 @@ impl Platform {
             tracing::warn!(rollout = row.id, reason = row.rollout.reason, "a rollout has halted");
         }
         self.announce_change(&row).await
+    }
+
+    async fn outlook(&self, rollout: &Rollout) -> Result<Outlook> {
+        let now_ms = self.clock.now_ms();
+        let may_advance = rollout.state == RolloutState::Running
+            && rollout.counts().updating == 0
+            && rollout.soak_ends_at.is_none_or(|end_ms| end_ms <= now_ms);
+        let updated = match may_advance {
+            true => updates::succeeded_in(&self.db, rollout.id, rollout.wave).await?,
+            false => Vec::new(),
+        };
+        let gone = updated.into_iter().filter(|device| !self.presence.of(*device).0).count() as u64;
+        Ok(Outlook { now_ms, listening_since_ms: self.presence.listening_since_ms(), gone })
     }
 
     /// Only a device that is online takes a place, so that those that are away hold up nobody.

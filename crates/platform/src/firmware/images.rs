@@ -28,18 +28,18 @@ fn subject(row: &FirmwareRow) -> String {
     format!("{} {}", row.product_key, row.version)
 }
 
-/// Refuses a version that is published. Returns the SHA-256 that it had, if it was and has been deleted.
-async fn former_hash(
+/// Refuses a version that is published. Returns the image that it had, if that has been deleted.
+async fn former_image(
     on: impl Into<On<'_>>,
     product: ProductId,
     version: &str,
-) -> Result<Option<String>> {
+) -> Result<Option<FirmwareRow>> {
     match firmware::by_version(on, product, version).await? {
         Some(row) if !row.deleted => Err(Problem::conflict(format!(
-            "version {} is published, and never changes: choose another",
+            "version {} is published, and never changes: choose another, or delete it first to correct a slip",
             excerpt(version)
         ))),
-        row => Ok(row.map(|row| row.sha256)),
+        row => Ok(row),
     }
 }
 
@@ -53,7 +53,7 @@ impl Platform {
     ) -> Result<NewFirmware> {
         actor.require(Role::Operator)?;
         let (new, usage) = (new.checked()?, firmware::usage(&self.db, actor.tenant).await?);
-        former_hash(&self.db, self.find_product(actor, &new.product).await?.id, &new.version)
+        former_image(&self.db, self.find_product(actor, &new.product).await?.id, &new.version)
             .await?;
         self.check_size(usage, size.unwrap_or(1))?;
         Ok(new)
@@ -139,14 +139,14 @@ impl Platform {
         self.open_download(find(&self.db, actor.tenant, id).await?, None).await
     }
 
-    /// Its version can only ever be published again with the same bytes.
+    /// If a device has been offered it, its version can be published again only with the same bytes.
     pub async fn delete_firmware(&self, actor: &Actor, id: FirmwareId) -> Result<()> {
         actor.require(Role::Operator)?;
         let mut tx = self.db.begin().await?;
         let row = find(&mut tx, actor.tenant, id).await?;
         if let Some(rollout) = updates::needing(&mut tx, id).await? {
             return Err(Problem::conflict(format!(
-                "rollout {rollout} uses this image: let it end, or cancel it"
+                "rollout {rollout} uses this image, and has to finish or be cancelled first"
             )));
         }
         firmware::delete(&mut tx, id).await?;
@@ -192,9 +192,9 @@ impl Platform {
         let mut tx = self.db.begin().await?;
         let product = products::by_key(&mut tx, &row.product_key).await?;
         product.ok_or_else(|| Problem::not_found("product", &row.product_key))?;
-        if former_hash(&mut tx, row.product_id, &row.version)
-            .await?
-            .is_some_and(|former| former != row.sha256)
+        if let Some(former) = former_image(&mut tx, row.product_id, &row.version).await?
+            && former.sha256 != row.sha256
+            && updates::was_offered(&mut tx, former.id).await?
         {
             return Err(Problem::conflict(format!(
                 "version {} was published with other bytes, which devices may run: choose another",

@@ -16,6 +16,7 @@ mod rollback;
 mod rollouts;
 mod start;
 mod steering;
+mod turns;
 mod versions;
 
 use std::{collections::HashSet, sync::Arc};
@@ -28,7 +29,7 @@ use parking_lot::Mutex;
 pub(crate) use progress::{Heard, record_statuses};
 use tokio::sync::Notify;
 
-use self::downloads::Turns;
+use self::turns::Turns;
 use crate::{Actor, Result};
 
 pub struct Updating {

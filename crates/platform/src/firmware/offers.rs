@@ -53,6 +53,9 @@ impl Platform {
         id: String,
         image: Option<Image>,
     ) -> Result<()> {
+        if image.is_none() {
+            self.updating.downloads.end_all(device.id());
+        }
         let mut offer =
             Offer { id, product_key: None, device_id: None, cancel: image.is_none(), image };
         let recipient = match self.gateway_of(device).await? {
@@ -83,11 +86,13 @@ impl Platform {
         };
         let device = self.registry.by_id(device.parse().map_err(|_| unknown())?).await?;
         let device = device.filter(|device| !device.row.disabled).ok_or_else(unknown)?;
-        let (link_key, image) = self.fetchable(device.id(), offer_id).await?.ok_or_else(unknown)?;
+        let (row, (link_key, image)) =
+            self.fetchable(device.id(), offer_id).await?.ok_or_else(unknown)?;
         let (mac, signature) =
             mac(&link_key, &device, claim).zip(hex::decode(signature).ok()).ok_or_else(unknown)?;
         mac.verify_slice(&signature).map_err(|_| unknown())?;
         if expires_ms.parse::<i64>().is_ok_and(|expires_ms| expires_ms > self.clock.now_ms()) {
+            self.note_fetch(&row).await?;
             return Ok((device.id(), image));
         }
         Err(ProblemKind::Forbidden.because(
@@ -95,15 +100,15 @@ impl Platform {
         ))
     }
 
-    /// The link key and image of the device's offer, if it is at a stage that fetches.
+    /// The device's update with its link key and image, if it is at a stage that fetches.
     pub(super) async fn fetchable(
         &self,
         device: DeviceId,
         offer_id: &str,
-    ) -> Result<Option<(String, FirmwareRow)>> {
+    ) -> Result<Option<(UpdateRow, (String, FirmwareRow))>> {
         let under_way = updates::under_way_for(&self.db, &[device]).await?;
         match under_way.iter().find(|row| row.state.is_fetching() && row.offer_id() == offer_id) {
-            Some(row) => self.source_of(row).await,
+            Some(row) => Ok(self.source_of(row).await?.map(|source| (row.clone(), source))),
             None => Ok(None),
         }
     }

@@ -46,12 +46,42 @@ impl Platform {
         };
         let origin =
             Origin { product_key: status.product_key.take(), device_id: status.device_id.take() };
-        match self.carried_by(&sender, &origin).await? {
-            Ok(device) => {
-                Ok(Work::Firmware(Box::new(Heard { device: device.id(), status, at_ms })))
-            }
-            Err(failure) => refuse(failure),
+        let device = match self.carried_by(&sender, &origin).await? {
+            Ok(device) => device,
+            Err(failure) => return refuse(failure),
+        };
+        // A status has no time of its own, so a former gateway's would undo what has happened since.
+        if device.id() != sender.id() && device.row.via_id != Some(sender.id()) {
+            return refuse(Failure::invalid("the device is no longer assigned to this gateway"));
         }
+        if let Status { id: Some(id), state: Some(Stage::Downloading | Stage::Verifying), .. } =
+            &status
+            && self.has_missed_withdrawal(device.id(), id).await?
+        {
+            self.send_offer(&device, id.clone(), None).await?;
+        }
+        Ok(Work::Firmware(Box::new(Heard { device: device.id(), status, at_ms })))
+    }
+
+    /// Not while it has another offer, which it could take the withdrawal for.
+    async fn has_missed_withdrawal(&self, device: DeviceId, offer_id: &str) -> Result<bool> {
+        if !updates::under_way_for(&self.db, &[device]).await?.is_empty() {
+            return Ok(false);
+        }
+        let newest = updates::of_device(&self.db, device, i64::MAX, 2).await?;
+        Ok(newest
+            .iter()
+            .any(|row| row.update.offer_id() == offer_id && row.update.state != Succeeded))
+    }
+
+    /// A device that fetches has taken its offer up, whether it says so or not.
+    pub(super) async fn note_fetch(&self, row: &UpdateRow) -> Result<()> {
+        if row.state != Offered {
+            return Ok(());
+        }
+        let status = Status::at(&row.offer_id(), Stage::Downloading);
+        let heard = Heard { device: row.device_id, status, at_ms: self.clock.now_ms() };
+        self.queue.reserve(0).await?.enqueue(Work::Firmware(Box::new(heard)))
     }
 }
 
@@ -108,7 +138,7 @@ fn back_in_line(row: &mut UpdateRow, now_ms: i64) {
 
 fn hear(row: &mut UpdateRow, status: &Status, now_ms: i64) {
     match status {
-        _ if row.attempts == 0 || row.state == Skipped => {}
+        _ if row.attempts == 0 => {}
         Status { id: Some(id), state: Some(stage), .. } if *id == row.offer_id() => {
             hear_stage(row, *stage, status, now_ms);
         }
@@ -119,13 +149,16 @@ fn hear(row: &mut UpdateRow, status: &Status, now_ms: i64) {
 
 fn hear_version(row: &mut UpdateRow, version: &str, now_ms: i64) {
     match row.state {
+        // What it runs by now may be another rollout's doing.
+        Skipped => {}
+        Failed if !row.held => {}
         Succeeded if version == row.to_version => {}
         _ if version == row.to_version => set(row, Succeeded, None, now_ms),
         Succeeded => set(row, Failed, Some(format!("it has gone back to {version}")), now_ms),
         Installing | Restarting | Missing if row.began_install => {
             set(row, Failed, Some(format!("it came back with {version}")), now_ms);
         }
-        Withdrawn | Missing => back_in_line(row, now_ms),
+        Missing => back_in_line(row, now_ms),
         _ => {}
     }
 }
@@ -142,7 +175,11 @@ fn hear_stage(row: &mut UpdateRow, stage: Stage, status: &Status, now_ms: i64) {
     let percent = status.percent.map_or(0, |percent| percent.clamp(0.0, 100.0) as i64);
     match (row.state, reached) {
         (Withdrawn, Failed) => back_in_line(row, now_ms),
-        (Waiting | Failed, Failed) => {}
+        (Waiting | Failed | Skipped, Failed) => {}
+        // It has missed the withdrawal.
+        (Failed | Skipped, Installing | Restarting) if !row.began_install => {
+            set(row, reached, None, now_ms)
+        }
         (_, Failed) => {
             let reason = status.reason.clone().filter(|reason| !reason.trim().is_empty());
             set(row, Failed, Some(reason.unwrap_or("it gave no reason".into())), now_ms);
@@ -205,6 +242,7 @@ mod tests {
             match step {
                 "1" | "2" => hear(&mut row, &Status::running(step), 0),
                 "withdraw" => drop(withdraw(&mut row, 0)),
+                "end" => row.held = false,
                 "silent" | "gone" => time_out(&mut row, step == "silent", 0),
                 "stale" => hear(&mut row, &Status::failed("0-0", "of an earlier offer"), 0),
                 "claim" => hear(
@@ -243,6 +281,11 @@ mod tests {
             ("succeeded gone 1", Failed),
             ("withdraw downloading", Withdrawn),
             ("withdraw failed failed", Waiting),
+            ("downloading withdraw 1", Withdrawn),
+            ("withdraw end failed 2", Skipped),
+            ("withdraw end gone installing 2", Succeeded),
+            ("downloading silent installing", Installing),
+            ("installing failed installing", Failed),
             ("withdraw installing", Installing),
             ("installing withdraw", Installing),
         ] {

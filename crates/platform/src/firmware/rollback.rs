@@ -7,7 +7,10 @@ use muster_model::{
     firmware::{Rollout, RolloutId, RolloutPlan, RolloutState, UpdateState},
     people::Role,
 };
-use muster_store::firmware::updates::{self, Described, UpdateRow};
+use muster_store::firmware::{
+    rollouts,
+    updates::{self, Described, UpdateRow},
+};
 use serde_json::json;
 
 use super::{
@@ -67,6 +70,8 @@ impl Platform {
             }));
         }
         self.enter_state(&mut tx, &mut undone.rollout, RolloutState::RolledBack).await?;
+        // It gives up its place among those that have not ended.
+        rollouts::save(&mut tx, &undone).await?;
         let Rollout { product_key, version, filter, plan, .. } = undone.rollout.clone();
         let plan = RolloutPlan { waves: Vec::new(), window: None, soak_seconds: 0, ..plan };
         let rollout = Rollout {

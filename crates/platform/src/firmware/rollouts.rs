@@ -22,6 +22,7 @@ use super::{progress, require_whole_fleet};
 use crate::{Actor, Platform, Result};
 
 const KEPT_EVENTS: usize = 100;
+const NAMED_CAUSES: usize = 5;
 
 /// An entry for the audit log and the rollout's own timeline.
 pub struct Event {
@@ -69,6 +70,20 @@ impl Platform {
         let mut rollout = find(&self.db, actor, id).await?.rollout;
         count(&mut rollout, &updates::tally(&self.db, id).await?);
         Ok(rollout)
+    }
+
+    /// Why its devices failed or are missing: the most frequent reasons, each with its count.
+    pub async fn rollout_causes(&self, actor: &Actor, id: RolloutId) -> Result<Vec<(String, i64)>> {
+        require_whole_fleet(actor, Role::Viewer)?;
+        Ok(updates::causes(&self.db, find(&self.db, actor, id).await?.id, NAMED_CAUSES).await?)
+    }
+
+    /// How many of its devices run its image now.
+    pub async fn running_image_of(&self, actor: &Actor, id: RolloutId) -> Result<u64> {
+        require_whole_fleet(actor, Role::Viewer)?;
+        Ok(updates::count_running_it(&self.db, find(&self.db, actor, id).await?.id)
+            .await?
+            .unsigned_abs())
     }
 
     /// In the order in which they are updated.

@@ -190,7 +190,7 @@ async fn check_free(on: impl Into<On<'_>>, actor: &Actor, devices: &[DeviceId]) 
     let mut holders = devices.iter().filter_map(|device| held.get(device));
     let Some(rollout) = holders.next() else { return Ok(()) };
     Err(Problem::conflict(format!(
-        "a device is in one rollout at a time, and rollout {rollout} has {} of these: let it end, or cancel it",
+        "a device is in one rollout at a time, and rollout {rollout} has {} of these, and has to finish or be cancelled first",
         1 + holders.filter(|other| *other == rollout).count()
     )))
 }

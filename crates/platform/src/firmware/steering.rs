@@ -11,6 +11,13 @@ use super::rollouts::Event;
 /// A share is of at least this many of a wave's devices, so that one early failure in a large wave is not 100%.
 const SMALLEST_SAMPLE: u64 = 20;
 
+pub struct Outlook {
+    pub now_ms: i64,
+    pub listening_since_ms: i64,
+    /// Updated devices of the current wave that are offline.
+    pub gone: u64,
+}
+
 /// `alerting` has each wave's count of updated devices with an alert.
 pub fn reason_to_halt(
     rollout: &Rollout,
@@ -45,7 +52,8 @@ pub fn begin_next_wave(rollout: &mut Rollout) {
 }
 
 /// For a rollout that has no device to make an offer to. Returns the state that it is to enter.
-pub fn go_on(rollout: &mut Rollout, now_ms: i64) -> Option<(RolloutState, Event)> {
+pub fn go_on(rollout: &mut Rollout, outlook: Outlook) -> Option<(RolloutState, Event)> {
+    let Outlook { now_ms, listening_since_ms, gone } = outlook;
     let (all, number) = (rollout.counts(), rollout.wave);
     let wave = rollout.waves.iter().find(|wave| wave.number == number)?.counts;
     let is_last = number as usize == rollout.waves.len();
@@ -59,7 +67,16 @@ pub fn go_on(rollout: &mut Rollout, now_ms: i64) -> Option<(RolloutState, Event)
         return None;
     }
     let soak_ms = i64::from(rollout.plan.soak_seconds) * SECOND_MS;
-    if now_ms < *rollout.soak_ends_at.get_or_insert(now_ms + soak_ms) {
+    // Nothing is watched while the server is down, so a restart begins the soak anew.
+    let end_ms = rollout.soak_ends_at.unwrap_or(now_ms + soak_ms).max(listening_since_ms + soak_ms);
+    rollout.soak_ends_at = Some(end_ms);
+    if now_ms < end_ms {
+        return None;
+    }
+    if !is_last && 100.0 * gone as f64 > rollout.plan.halt.missing_percent * wave.succeeded as f64 {
+        rollout.reason =
+            Some(format!("wave {number} waits for {gone} that went offline after the update"));
+        rollout.can_approve = true;
         return None;
     }
     if is_last && all.waiting > 0 {
@@ -67,9 +84,10 @@ pub fn go_on(rollout: &mut Rollout, now_ms: i64) -> Option<(RolloutState, Event)
         return None;
     }
     Some(if is_last {
-        let Counts { succeeded, failed, missing, .. } = all;
-        let text =
-            format!("finished: {succeeded} succeeded, {failed} failed and {missing} missing");
+        let Counts { succeeded, failed, missing, skipped, .. } = all;
+        let text = format!(
+            "finished: {succeeded} succeeded, {failed} failed, {missing} missing and {skipped} skipped"
+        );
         (RolloutState::Finished, Event::new("rollout.finish", text))
     } else if rollout.plan.approval == Approval::Manual {
         let text = format!("wave {number} is through, and the next waits for approval");

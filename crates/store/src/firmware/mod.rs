@@ -55,7 +55,7 @@ pub async fn publish(tx: &mut Tx, row: &FirmwareRow) -> Result<FirmwareId> {
         "INSERT INTO firmware (tenant_id, product_id, version, notes, size, sha256, signature, file, in_bucket, deleted, created_ms, created_by)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, FALSE, $10, $11)
          ON CONFLICT (product_id, version) DO UPDATE
-         SET notes = $4, signature = $7, file = $8, in_bucket = $9, deleted = FALSE, created_ms = $10, created_by = $11
+         SET notes = $4, size = $5, sha256 = $6, signature = $7, file = $8, in_bucket = $9, deleted = FALSE, created_ms = $10, created_by = $11
          RETURNING id",
         row.tenant_id,
         row.product_id,

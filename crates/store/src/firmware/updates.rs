@@ -105,7 +105,7 @@ pub async fn save(tx: &mut Tx, rows: &[UpdateRow]) -> Result<()> {
 
 /// Those that a word from their device could change.
 pub async fn open(tx: &mut Tx, devices: impl Iterator<Item = DeviceId>) -> Result<Vec<UpdateRow>> {
-    let text = "SELECT * FROM updates WHERE device_id IN ({rows}) AND (held OR due_ms IS NOT NULL OR state = 'missing')";
+    let text = "SELECT * FROM updates WHERE device_id IN ({rows}) AND attempts > 0 AND (held OR state <> 'succeeded')";
     let mut found = Vec::new();
     for statement in Sql::for_rows(tx, text, devices.map(|id| arguments![id]).collect()) {
         found.extend(statement.all(&mut *tx).await?);
@@ -192,6 +192,31 @@ pub async fn alerting(db: &Db, row: &RolloutRow) -> Result<Vec<(i64, i64)>> {
     let mildest = row.rollout.plan.halt.alert_severity;
     let (warnings, all) = (mildest <= Severity::Warning, mildest == Severity::Info);
     sql!(text, row.id, row.tenant_id, row.alerts_after, warnings, all).all(db).await
+}
+
+pub async fn succeeded_in(db: &Db, rollout: RolloutId, wave: u32) -> Result<Vec<DeviceId>> {
+    let text =
+        "SELECT device_id FROM updates WHERE rollout_id = $1 AND state = 'succeeded' AND wave = $2";
+    sql!(text, rollout, i64::from(wave)).numbers(db).await
+}
+
+/// The most frequent first, each with its count.
+pub async fn causes(db: &Db, rollout: RolloutId, limit: usize) -> Result<Vec<(String, i64)>> {
+    let text = "SELECT reason, count(*) FROM updates WHERE rollout_id = $1 AND state IN ('failed', 'missing') AND reason IS NOT NULL
+                GROUP BY reason ORDER BY 2 DESC, 1 LIMIT $2";
+    sql!(text, rollout, limit).all(db).await
+}
+
+/// How many of the devices that had an offer run its version now.
+pub async fn count_running_it(db: &Db, rollout: RolloutId) -> Result<i64> {
+    let text = "SELECT count(*) FROM updates u JOIN device_versions v ON v.device_id = u.device_id
+                WHERE u.rollout_id = $1 AND u.attempts > 0 AND v.version = u.to_version";
+    sql!(text, rollout).number(db).await
+}
+
+pub async fn was_offered(on: impl Into<On<'_>>, firmware: FirmwareId) -> Result<bool> {
+    let text = "SELECT device_id FROM updates WHERE firmware_id = $1 AND attempts > 0 LIMIT 1";
+    Ok(!sql!(text, firmware).numbers(on).await?.is_empty())
 }
 
 /// In order. `state` may be `updating`.

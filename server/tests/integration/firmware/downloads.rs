@@ -96,6 +96,25 @@ async fn a_link_ends_with_its_time_its_update_and_its_devices_credentials() {
 }
 
 #[tokio::test]
+async fn an_open_download_ends_for_a_newer_one_and_with_its_offer() {
+    let app = furnished(On::Embedded).await;
+    let mut device = Fleet::of(&app, 1).await.0.remove(0);
+    // More than sockets hold, so that a download stays open until it is read.
+    app.api.upload("version=3", vec![0; 40_000_000]).await.expect(201);
+    app.api.roll_out("3", json!({})).await;
+    let url = device.next_offer().await["url"].clone();
+    let (client, mut open) = (reqwest::Client::builder().no_proxy().build().unwrap(), Vec::new());
+    for _ in 0..=muster_model::limits::DOWNLOADS_AT_ONCE {
+        open.push(client.get(url.as_str().unwrap()).send().await.unwrap());
+    }
+    assert!(open.remove(0).bytes().await.is_err());
+    assert_eq!(open.pop().unwrap().bytes().await.unwrap().len(), 40_000_000);
+    app.api.control(1, "cancel").await.expect(200);
+    assert_eq!(device.next_offer().await["cancel"], true);
+    assert!(open.remove(0).bytes().await.is_err());
+}
+
+#[tokio::test]
 async fn what_cannot_be_read_is_answered_and_kept_with_its_cause() {
     let app = furnished(On::Embedded).await;
     let mut device = Fleet::of(&app, 1).await.0.remove(0);

@@ -119,3 +119,36 @@ async fn a_fetch_resumes_after_the_gateway_is_killed_and_leaves_the_queue_its_qu
     site.proxy.set(Link::Up);
     api.until_update("a", "succeeded").await;
 }
+
+#[tokio::test]
+async fn a_child_that_fails_cuts_off_no_other_and_one_that_is_updated_frees_the_budget() {
+    let port = free_port();
+    let (site, broker) =
+        site_with(On::Embedded, &format!("budget-mib = 1\nlisten = '127.0.0.1:{port}'")).await;
+    let (api, mut children) = (&site.app.api, Vec::new());
+    for login in ["a", "b"].map(child) {
+        let mut link = Device::connect(broker.address, &login).await.unwrap();
+        assert!(link.subscribe(&login.topic("ota/offer")).await);
+        link.report(json!({"properties": {"temp": 1}})).await;
+        assert!(link.publish("ota/status", json!({"version": "1"})).await);
+        children.push(Puppet { link, login, offer: Json::Null });
+    }
+    for version in [2, 3] {
+        api.upload(&format!("version={version}"), image(version, 700_000)).await.expect(201);
+        let plan = json!({"halt": {"failedPercent": 100}});
+        let id = api.roll_out(&version.to_string(), plan).await["id"].as_i64().unwrap();
+        let url = children[1].next_offer().await["url"].clone();
+        children[0].fail("battery low").await;
+        api.until_update("a", "failed").await;
+        assert!(fetch(&url).await == (200, image(version, 700_000)));
+        children[1].say(json!({"version": version.to_string()})).await;
+        api.until_state(id, "finished").await;
+    }
+
+    api.patch("/products/thermo/devices/b", json!({"via": null})).await.expect(200);
+    children[1].say(json!({"version": "1"})).await;
+    children[0].say(json!({"version": "9"})).await;
+    api.until_running("a", "9").await;
+    until(1, async || api.list("/products/thermo/devices/gw", "rejections").await.len()).await;
+    api.until_running("b", "3").await;
+}

@@ -108,3 +108,66 @@ async fn time_in_which_the_server_was_down_is_no_devices_fault() {
     app.api.until_states(1, &["failed", "installing"]).await;
     assert_eq!(app.api.updates(1).await[0]["reason"], "it came back with 1");
 }
+
+#[tokio::test]
+async fn a_device_that_fetches_and_dies_without_a_word_halts_it() {
+    let app = furnished(On::Embedded).await;
+    let (mut fleet, api) = (Fleet::of(&app, 2).await, &app.api);
+    fleet.roll_out(&app, json!({"atOnce": 1, "timeoutSeconds": 120})).await;
+    assert_eq!(fetch(&fleet.0[0].next_offer().await["url"]).await.0, 200);
+    api.until_states(1, &["downloading", "waiting"]).await;
+    let dead = fleet.0.remove(0).login.username.replace('.', "/devices/");
+    until(false, async || api.is_online(&format!("/products/{dead}")).await).await;
+    app.clock.advance(2 * MINUTE_MS);
+    assert_mentions(&api.until_state(1, "halted").await["reason"], "1 of 2 did not come back");
+}
+
+#[tokio::test]
+async fn a_device_that_runs_out_of_time_is_told_to_stop_and_rolled_back_if_it_does_not() {
+    let app = furnished(On::Embedded).await;
+    let (mut fleet, api) = (Fleet::of(&app, 1).await, &app.api);
+    fleet.roll_out(&app, json!({"timeoutSeconds": 120})).await;
+    let device = &mut fleet.0[0];
+    device.next_offer().await;
+    device.reach("downloading").await;
+    app.clock.advance(2 * MINUTE_MS);
+    assert_eq!(device.next_offer().await["cancel"], true);
+    api.until_state(1, "halted").await;
+    device.reach("verifying").await;
+    assert_eq!(device.link.next_on("ota/offer").await["cancel"], true);
+    device.reach("installing").await;
+    api.control(1, "rollback").await.expect(201);
+    device.say(json!({"version": "2"})).await;
+    assert_eq!(device.next_offer().await["version"], "1");
+}
+
+#[tokio::test]
+async fn a_device_that_was_away_for_the_withdrawal_gets_it_on_its_return() {
+    let app = furnished(On::Embedded).await;
+    let mut device = Fleet::of(&app, 1).await.0.remove(0);
+    app.api.roll_out("2", json!({})).await;
+    device.next_offer().await;
+    device.reach("downloading").await;
+    drop(device.link);
+    until(false, async || app.api.is_online("/products/thermo/devices/u0").await).await;
+    app.api.control(1, "cancel").await.expect(200);
+    let mut back = Puppet::connect(&app, device.login, "1").await;
+    assert_eq!(back.next_offer().await, json!({"id": "1-1", "cancel": true}));
+    app.api.until_states(1, &["withdrawn"]).await;
+}
+
+#[tokio::test]
+async fn a_soak_begins_anew_after_a_restart_and_waits_for_updated_devices_that_are_gone() {
+    let app = furnished(On::Embedded).await;
+    let mut fleet = Fleet::of(&app, 2).await;
+    fleet.roll_out(&app, json!({"waves": [1], "soakSeconds": 600})).await;
+    fleet.0[0].succeed().await;
+    until(true, async || app.api.rollout(1).await["soakEndsAt"].is_i64()).await;
+    let clock = app.clock.clone();
+    let app = app.restart_after(async |_| clock.advance(60 * MINUTE_MS)).await;
+    until(true, async || app.api.rollout(1).await["soakEndsAt"].as_i64() > Some(app.now())).await;
+    app.clock.advance(10 * MINUTE_MS);
+    app.api.until_reason(1, "waits for 1 that went offline after the update").await;
+    let _back = Puppet::connect(&app, fleet.0[0].login.clone(), "2").await;
+    until(2, async || app.api.rollout(1).await["wave"].clone()).await;
+}

@@ -26,9 +26,19 @@ async fn a_published_image_never_changes(on: On) {
 
     app.api.delete("/firmware/1").await.expect(204);
     app.api.get("/firmware/1/image").await.expect(404);
-    app.api.upload("version=1.0", b"abd".into()).await.expect_problem(409, "other bytes");
     assert_eq!(files(&app), 0);
-    app.api.upload("version=1.0", b"abc".into()).await.expect(201);
+
+    // No device has been offered it, so a slip can be corrected.
+    assert_eq!(app.api.upload("version=1.0", b"abcd".into()).await.expect(201)["size"], 4);
+    assert_eq!(app.api.get("/firmware/1/image").await.text, "abcd");
+    let mut fleet = Fleet::of(&app, 1).await;
+    app.api.roll_out("1.0", json!({})).await;
+    fleet.0[0].next_offer().await;
+    app.api.control(1, "cancel").await.expect(200);
+    app.api.delete("/firmware/1").await.expect(204);
+    app.api.upload("version=1.0", b"abc".into()).await.expect_problem(409, "other bytes");
+    assert_eq!(files(&app), 0);
+    app.api.upload("version=1.0", b"abcd".into()).await.expect(201);
     assert_eq!(app.api.list("", "firmware").await.len(), 1);
 }
 
@@ -57,6 +67,9 @@ async fn a_bad_upload_is_refused_with_its_cause_and_leaves_nothing() {
     ] {
         app.api.upload(query, vec![0; size]).await.expect_problem(status, cause);
     }
+    let form = app.api.request(Method::POST, "/firmware?product=thermo&version=1");
+    let form = form.header("content-type", "multipart/form-data; boundary=x").body("--x--");
+    Reply::to(form).await.expect_problem(400, "not a form");
     let head = |length: &str| {
         let key = app.api.key.as_ref().unwrap();
         format!(

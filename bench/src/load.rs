@@ -11,6 +11,7 @@ use anyhow::{Result, ensure};
 use mio::{Events, Interest, Poll, Token};
 
 pub const PRODUCT: &str = "thermo";
+const TELEMETRY: &str = "v1/devices/me/telemetry";
 const LONGEST_STALL: Duration = Duration::from_secs(30);
 const SPACING_MS: u128 = 10_000;
 const CONNECT: u8 = 0x10;
@@ -19,6 +20,7 @@ const PUBACK: u8 = 0x40;
 
 pub struct Login {
     pub name: String,
+    /// With none, the name is an access token, and reports are ThingsBoard's telemetry.
     pub password: String,
 }
 
@@ -77,7 +79,10 @@ impl Connection {
         let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(LONGEST_STALL))?;
-        let username = format!("{PRODUCT}.{name}");
+        let (username, topic) = match password.is_empty() {
+            true => (name.clone(), TELEMETRY.into()),
+            false => (format!("{PRODUCT}.{name}"), format!("iot/{PRODUCT}/{name}/data/report")),
+        };
         // Level 4; a username, a password and a clean session; a keep-alive of 600 s.
         let settings = vec![4, 0b1100_0010, 2, 88];
         stream.write_all(&packet(
@@ -91,7 +96,7 @@ impl Connection {
         Ok(Self {
             stream: mio::net::TcpStream::from_std(stream),
             name: name.clone(),
-            topic: format!("iot/{PRODUCT}/{name}/data/report"),
+            topic,
             sent: 0,
         })
     }
@@ -100,9 +105,14 @@ impl Connection {
         let (name, time_ms) = (&self.name, first_ms + u128::from(self.sent) * spacing_ms);
         let varying = place + 37 * usize::from(self.sent);
         let (degrees, percent, tenth) = (18 + varying % 9, 35 + varying % 23, varying % 10);
-        let report = format!(
-            r#"{{"version":"1.0","deviceId":"{name}","timestamp":{time_ms},"properties":{{"temperature":{degrees}.{tenth},"humidity":{percent}.{tenth}}}}}"#
-        );
+        let report = match self.topic == TELEMETRY {
+            true => format!(
+                r#"{{"ts":{time_ms},"values":{{"temperature":{degrees}.{tenth},"humidity":{percent}.{tenth}}}}}"#
+            ),
+            false => format!(
+                r#"{{"version":"1.0","deviceId":"{name}","timestamp":{time_ms},"properties":{{"temperature":{degrees}.{tenth},"humidity":{percent}.{tenth}}}}}"#
+            ),
+        };
         self.sent += 1;
         Ok(self.stream.write_all(&packet(
             PUBLISH_QOS_1,

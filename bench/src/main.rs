@@ -12,6 +12,7 @@ mod process;
 mod rules;
 mod simulator;
 mod stack;
+mod thingsboard;
 
 use std::{path::PathBuf, time::Instant};
 
@@ -29,7 +30,7 @@ pub struct Plan {
     /// Where data goes. It must be on a disk, since an fsync to memory is free
     #[arg(long, default_value = "/var/tmp")]
     folder: PathBuf,
-    /// Muster by itself. With none of these eight, all are run
+    /// Muster by itself. With none of these nine, all are run
     #[arg(long)]
     embedded: bool,
     /// Muster on the production stack
@@ -50,6 +51,9 @@ pub struct Plan {
     /// 200 downloads of an image at once, beside Node-RED serving it
     #[arg(long)]
     firmware: bool,
+    /// ThingsBoard's telemetry, beside Muster's own reports
+    #[arg(long)]
+    thingsboard: bool,
     /// Lists, charts and exports, each small beside large, and the wasm's size
     #[arg(long)]
     console: bool,
@@ -107,8 +111,9 @@ fn main() -> Result<()> {
         || plan.simulator
         || plan.integrations
         || plan.firmware
+        || plan.thingsboard
         || plan.console);
-    if all || plan.embedded || plan.stack || plan.rules {
+    if all || plan.embedded || plan.stack || plan.rules || plan.thingsboard {
         println!(
             "{} connections, {} QoS 1 reports each, one in flight on each",
             plan.connections, plan.reports
@@ -134,6 +139,9 @@ fn main() -> Result<()> {
     }
     if all || plan.firmware {
         firmware::compare(&plan)?;
+    }
+    if all || plan.thingsboard {
+        thingsboard::compare(&plan)?;
     }
     if all || plan.console {
         console::compare(&plan)?;

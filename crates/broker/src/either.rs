@@ -32,6 +32,18 @@ impl Broker {
         }
     }
 
+    /// Whether a connection of the device logged in with a token.
+    pub fn speaks_thingsboard(&self, device: DeviceId) -> bool {
+        matches!(self, Self::Embedded(broker) if broker.speaks_thingsboard(device))
+    }
+
+    /// Sends on one of ThingsBoard's topics.
+    pub fn offer_on(&self, device: DeviceId, topic: &str, offer: &Offer) {
+        if let Self::Embedded(broker) = self {
+            broker.offer_on(device, topic, offer);
+        }
+    }
+
     /// Sends an offer of firmware or a chunk, which never waits for a device that is away.
     pub fn send_firmware(&self, login: &Login, channel: Downlink, payload: Bytes) {
         match self {

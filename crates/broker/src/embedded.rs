@@ -9,7 +9,7 @@ use tokio::task::JoinHandle;
 use crate::{
     Backend, Listeners, Offer,
     hooks::{self, Hooks},
-    links::Links,
+    links::{Channel, Links},
     no_retention::NoRetention,
 };
 
@@ -26,7 +26,7 @@ impl EmbeddedBroker {
         let context = ServerContext::new().busy_check_enable(false).build().await;
         *context.extends.retain_mut().await = Box::new(NoRetention);
         let register = context.extends.hook_mgr().register();
-        let hooks = Hooks { links: self.links.clone(), backend };
+        let hooks = Hooks { links: self.links.clone(), claims: Arc::default(), backend };
         for hook_type in hooks::TYPES {
             register.add(hook_type, Box::new(hooks.clone())).await;
         }
@@ -45,14 +45,28 @@ impl EmbeddedBroker {
 
     /// Sends on `cmd/set`, likewise.
     pub fn offer(&self, device: DeviceId, offer: &Offer) {
-        self.links.of_device(device).iter().for_each(|link| link.offer(offer));
+        self.links
+            .of_device(device)
+            .iter()
+            .for_each(|link| link.offer(Channel::Own(Downlink::CommandSet), offer));
+    }
+
+    pub fn offer_on(&self, device: DeviceId, topic: &str, offer: &Offer) {
+        self.links
+            .of_device(device)
+            .iter()
+            .for_each(|link| link.offer(Channel::ThingsBoard(topic), offer));
+    }
+
+    pub fn speaks_thingsboard(&self, device: DeviceId) -> bool {
+        self.links.of_device(device).iter().any(|link| link.has_token && link.is_connected())
     }
 
     pub fn send_firmware(&self, device: DeviceId, channel: Downlink, payload: Bytes) {
         self.links
             .of_device(device)
             .iter()
-            .for_each(|link| link.send(channel, payload.clone(), "", None));
+            .for_each(|link| link.send(Channel::Own(channel), payload.clone(), "", None));
     }
 
     pub fn withdraw(&self, device: DeviceId, slot: &str) {

@@ -6,6 +6,7 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use muster_model::{
     DeviceAddress, Problem, ProblemKind, limits,
+    thingsboard::{self, Topic},
     topic::{Downlink, Uplink},
 };
 use rmqtt::{
@@ -20,7 +21,8 @@ use rmqtt::{
 
 use crate::{
     Backend, Delivery, Login,
-    links::{Links, Subscription},
+    claims::Claims,
+    links::{Channel, Link, Links, Subscription},
 };
 
 /// A connection answers no ping while its hook waits, and rmqtt gives up on a takeover after 5 s.
@@ -55,6 +57,7 @@ pub(crate) const TYPES: [Type; 16] = [
 #[derive(Clone)]
 pub(crate) struct Hooks {
     pub links: Arc<Links>,
+    pub claims: Arc<Claims>,
     pub backend: Arc<dyn Backend>,
 }
 
@@ -124,13 +127,10 @@ impl Hooks {
             }
             Parameter::MessageAcked(session, sender, _) => self.delivered(session, sender).await?,
             Parameter::MessageDropped(Some(to), _, publish, Reason::MessageQueueFull) => {
-                tracing::warn!(
-                    device = to.username_ref(),
-                    topic = &*publish.topic,
-                    "a device reads too slowly and is disconnected"
-                );
+                let link = self.links.of_session(to)?;
+                tracing::warn!(device = %link.login.address, topic = &*publish.topic, "a device reads too slowly and is disconnected");
                 // Its next connection is offered every open command again.
-                self.links.of_session(to)?.revoke();
+                link.revoke();
             }
             _ => {}
         }
@@ -138,10 +138,21 @@ impl Hooks {
     }
 
     async fn authenticate(&self, connect: &ConnectInfo) -> AuthResult {
-        let checked = async { self.check_connection(&self.login(connect).await?, connect).await };
+        let checked = async {
+            let login = self.login(connect).await?;
+            let checked = self.check_connection(&login, connect).await;
+            if let Err(problem) = &checked {
+                let _ = tokio::time::timeout(
+                    LONGEST_WAIT,
+                    self.backend.turned_away(&login, &problem.message),
+                )
+                .await;
+            }
+            checked
+        };
         let Err(problem) = checked.await else { return AuthResult::Allow(false, None) };
         // A username that names no device might be a password typed in the wrong place.
-        let device = address_of(connect).ok().map(String::from);
+        let device = address_of(connect).map(String::from);
         tracing::info!(device, from = connect.ipaddress().map(tracing::field::display), reason = %problem, "connection refused");
         match problem.kind {
             ProblemKind::Unauthenticated => AuthResult::BadUsernameOrPassword,
@@ -150,7 +161,16 @@ impl Hooks {
     }
 
     async fn login(&self, connect: &ConnectInfo) -> Result<Login, Problem> {
-        let address = address_of(connect)?;
+        let Some(address) = address_of(connect) else {
+            let login = self
+                .backend
+                .authenticate_token(connect.username().map_or("", |username| username))
+                .await;
+            return login.map_err(|problem| match problem.kind {
+                ProblemKind::Unauthenticated => problem.kind.because("the username must be productKey.deviceName with a password, or an access token"),
+                _ => problem,
+            });
+        };
         let password = connect.password().map(|password| password.as_ref()).unwrap_or_default();
         Ok(Login { device: self.backend.authenticate(&address, password).await?, address })
     }
@@ -162,20 +182,25 @@ impl Hooks {
             LastWill::V3(will) => &will.topic,
             LastWill::V5(will) => &will.topic,
         });
-        if will_topic.is_some_and(|topic| Uplink::parse(&login.address, topic).is_none()) {
+        let has_token = address_of(connect).is_none();
+        let is_allowed = |topic: &str| {
+            Uplink::parse(&login.address, topic).is_some() || has_token && is_harmless(topic)
+        };
+        if will_topic.is_some_and(|topic| !is_allowed(topic)) {
             return forbidden("the will's topic is not one that this device may publish to");
         }
         let client_id: &str = connect.client_id();
+        let is_held = || {
+            self.links
+                .holder_of(client_id)
+                .is_some_and(|link| link.login.device != login.device && !link.is_revoked())
+        };
         match client_id.parse::<DeviceAddress>() {
             Ok(named) if named == login.address => {}
             Ok(named) if self.backend.is_registered(&named).await? => {
                 return forbidden("the client id is another device's");
             }
-            _ if self
-                .links
-                .holder_of(client_id)
-                .is_some_and(|link| link.login.device != login.device && !link.is_revoked()) =>
-            {
+            _ if !client_id.is_empty() && !self.claims.claim(client_id, login.device, is_held) => {
                 return forbidden("another device is using the client id");
             }
             _ => {}
@@ -200,15 +225,21 @@ impl Hooks {
                 .unbounded_send(rmqtt::types::Message::Closed(Reason::ConnectKicked(true)))
                 .ok();
         };
-        let link =
-            self.links.open(login, session, tx, session.session_present().await.unwrap_or(false));
+        let link = self.links.open(
+            login,
+            address_of(&connect).is_none(),
+            session,
+            tx,
+            session.session_present().await.unwrap_or(false),
+        );
+        self.claims.release(&session.id.client_id);
         // From here on a revocation finds the link. One that came just before is caught by this.
         if self.login(&connect).await.is_err() {
             link.revoke();
             return None;
         }
         self.backend.heard(&link.login).await;
-        if ORDERS.into_iter().any(|channel| link.listens_to(channel)) {
+        if link.has_subscription(|filter| brings_orders(&link, filter)) {
             self.backend.listening(&link.login).await;
         }
         Some(())
@@ -216,9 +247,11 @@ impl Hooks {
 
     fn check_subscription(&self, session: &Session, subscribe: &Subscribe) -> SubscribeAclResult {
         let is_own = self.links.of_session(&session.id).is_some_and(|link| {
-            Downlink::ALL.iter().any(|channel| {
-                channel.is_matched_by(&link.login.address, as_sent(&subscribe.topic_filter))
-            })
+            let filter = as_sent(&subscribe.topic_filter);
+            link.has_token && thingsboard::may_subscribe(filter)
+                || Downlink::ALL
+                    .iter()
+                    .any(|channel| channel.is_matched_by(&link.login.address, filter))
         });
         if is_own {
             SubscribeAclResult::new_success(QoS::AtLeastOnce, None)
@@ -234,8 +267,7 @@ impl Hooks {
             qos: subscribe.opts.qos(),
             identifier: subscribe.opts.subscription_identifier(),
         });
-        let filter = as_sent(&subscribe.topic_filter);
-        if ORDERS.iter().any(|channel| channel.is_matched_by(&link.login.address, filter)) {
+        if brings_orders(&link, as_sent(&subscribe.topic_filter)) {
             self.backend.listening(&link.login).await;
         }
         Some(())
@@ -249,20 +281,21 @@ impl Hooks {
             return disconnect("the connection has been revoked");
         };
         let payload = publish.payload.clone();
-        let Some(channel) = Uplink::parse(&link.login.address, &publish.topic) else {
+        let channel = Uplink::parse(&link.login.address, &publish.topic);
+        if channel.is_none() && !(link.has_token && is_harmless(&publish.topic)) {
             let _ = tokio::time::timeout(
                 LONGEST_WAIT,
                 self.backend.trespassed(&link.login, &publish.topic, payload),
             )
             .await;
             return disconnect("this device may not publish to that topic");
-        };
+        }
         let delivery = if publish.qos == QoS::AtMostOnce {
             Delivery::Unacknowledged
         } else {
             Delivery::Acknowledged
         };
-        match self.hand_over(&link.login, channel, payload, delivery).await {
+        match self.hand_over(&link, channel, publish, delivery).await {
             Ok(()) => PublishAclResult::allow(),
             Err(problem) => disconnect(&problem.message),
         }
@@ -271,23 +304,36 @@ impl Hooks {
     async fn will(&self, session: &Session, will: &Publish) -> Option<()> {
         let link = self.links.of_session(&session.id).filter(|link| !link.is_revoked())?;
         // The end of the connection already says "offline", and does so only if it was the last.
-        let channel = Uplink::parse(&link.login.address, &will.topic)
-            .filter(|channel| matches!(channel, Uplink::Report | Uplink::CommandReply))?;
-        self.hand_over(&link.login, channel, will.payload.clone(), Delivery::Will).await.ok()
+        let channel = Uplink::parse(&link.login.address, &will.topic);
+        let has_content = match channel {
+            Some(channel) => matches!(channel, Uplink::Report | Uplink::CommandReply),
+            None => matches!(Topic::parse(&will.topic), Topic::Telemetry(_) | Topic::Attributes(_)),
+        };
+        has_content.then_some(())?;
+        self.hand_over(&link, channel, will, Delivery::Will).await.ok()
     }
 
+    /// With no `channel` it is for ThingsBoard's API.
     async fn hand_over(
         &self,
-        login: &Login,
-        channel: Uplink,
-        payload: bytes::Bytes,
+        link: &Link,
+        channel: Option<Uplink>,
+        publish: &Publish,
         delivery: Delivery,
     ) -> Result<(), Problem> {
-        let received = tokio::time::timeout(
-            LONGEST_WAIT,
-            self.backend.receive(login, channel, payload, delivery),
-        )
-        .await;
+        let (login, payload) = (&link.login, publish.payload.clone());
+        let receive = async {
+            if let Some(channel) = channel {
+                return self.backend.receive(login, channel, payload, delivery).await;
+            }
+            let answer =
+                self.backend.receive_thingsboard(login, &publish.topic, payload, delivery).await?;
+            if let Some((topic, answer)) = answer {
+                link.send(Channel::ThingsBoard(&topic), answer.to_string().into(), "", None);
+            }
+            Ok(())
+        };
+        let received = tokio::time::timeout(LONGEST_WAIT, receive).await;
         let received = received
             .unwrap_or_else(|_| Err(Problem::unavailable("storage did not answer in time")));
         received.inspect_err(|problem| tracing::warn!(device = %login.address, reason = %problem, "message not acknowledged"))
@@ -303,9 +349,18 @@ fn as_sent(filter: &str) -> &str {
     filter.strip_prefix(UNROUTED).unwrap_or(filter)
 }
 
-fn address_of(connect: &ConnectInfo) -> Result<DeviceAddress, Problem> {
-    let address = connect.username().and_then(|username| username.parse().ok());
-    address.ok_or_else(|| {
-        ProblemKind::Unauthenticated.because("the username must be productKey.deviceName")
-    })
+/// Whether the router has no subscription that the topic could meet.
+fn is_harmless(topic: &str) -> bool {
+    topic.split('/').next() != UNROUTED.split('/').next()
+}
+
+fn brings_orders(link: &Link, filter: &str) -> bool {
+    link.has_token && thingsboard::takes_commands(filter)
+        || ORDERS.iter().any(|channel| channel.is_matched_by(&link.login.address, filter))
+}
+
+/// `None` if the username can only be an access token.
+fn address_of(connect: &ConnectInfo) -> Option<DeviceAddress> {
+    connect.password().filter(|password| !password.is_empty())?;
+    connect.username()?.parse().ok()
 }

@@ -2,6 +2,7 @@
 //! [`Backend`]'s business.
 
 pub mod bridge;
+mod claims;
 mod either;
 mod embedded;
 mod hooks;
@@ -14,7 +15,9 @@ use bytes::Bytes;
 pub use either::Broker;
 pub use embedded::EmbeddedBroker;
 pub use listeners::{Certificate, Listeners, Transport};
-use muster_model::{DeviceAddress, DeviceId, Problem, topic::Uplink};
+use muster_model::{
+    DeviceAddress, DeviceId, Problem, ProblemKind, thingsboard::Publication, topic::Uplink,
+};
 
 /// The device behind a connection.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -63,6 +66,13 @@ pub trait Backend: Send + Sync {
         password: &[u8],
     ) -> Result<DeviceId, Problem>;
 
+    async fn authenticate_token(&self, _token: &str) -> Result<Login, Problem> {
+        Err(ProblemKind::Unauthenticated.because("access tokens need the embedded broker"))
+    }
+
+    /// The device has proved who it is, and still may not connect.
+    async fn turned_away(&self, _login: &Login, _reason: &str) {}
+
     async fn is_registered(&self, address: &DeviceAddress) -> Result<bool, Problem>;
 
     /// The device connected or pinged.
@@ -82,6 +92,17 @@ pub trait Backend: Send + Sync {
         payload: Bytes,
         delivery: Delivery,
     ) -> Result<(), Problem>;
+
+    /// The same for any other topic of a connection that logged in with a token. Returns the answer for that connection.
+    async fn receive_thingsboard(
+        &self,
+        _login: &Login,
+        _topic: &str,
+        _payload: Bytes,
+        _delivery: Delivery,
+    ) -> Result<Option<Publication>, Problem> {
+        Err(ProblemKind::Forbidden.because("ThingsBoard's topics need the embedded broker"))
+    }
 
     /// The device published to a topic that it may not use, and is about to be disconnected.
     async fn trespassed(&self, login: &Login, topic: &str, payload: Bytes);

@@ -13,7 +13,10 @@ use std::{
 };
 
 use bytes::Bytes;
-use muster_model::{DeviceId, topic::Downlink};
+use muster_model::{
+    DeviceId,
+    topic::{self, Downlink},
+};
 use parking_lot::{Mutex, RwLock};
 use rmqtt::{
     codec::{types::Publish as Packet, v5::PublishProperties},
@@ -43,6 +46,8 @@ struct Tables {
 /// One connection, and after it ends its stored session.
 pub(crate) struct Link {
     pub login: Login,
+    /// It logged in with an access token, and so may use ThingsBoard's topics.
+    pub has_token: bool,
     pub session: Id,
     context: ServerContext,
     tx: Tx,
@@ -59,6 +64,12 @@ pub(crate) struct Subscription {
     pub identifier: Option<NonZeroU32>,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) enum Channel<'a> {
+    Own(Downlink),
+    ThingsBoard(&'a str),
+}
+
 struct Offered {
     revision: u64,
     serial: u64,
@@ -67,7 +78,14 @@ struct Offered {
 }
 
 impl Links {
-    pub fn open(&self, login: Login, session: &Session, tx: Tx, resumed: bool) -> Arc<Link> {
+    pub fn open(
+        &self,
+        login: Login,
+        has_token: bool,
+        session: &Session,
+        tx: Tx,
+        resumed: bool,
+    ) -> Arc<Link> {
         let (context, session) = (session.scx.clone(), session.id.clone());
         let tables = &mut *self.0.write();
         let earlier =
@@ -76,6 +94,7 @@ impl Links {
             earlier.map(|earlier| earlier.subscriptions.lock().clone()).unwrap_or_default();
         let link = Arc::new(Link {
             login,
+            has_token,
             session,
             context,
             tx,
@@ -187,15 +206,19 @@ impl Link {
     }
 
     pub fn listens_to(&self, channel: Downlink) -> bool {
-        !self.subscriptions_to(channel).is_empty()
+        !self.subscriptions_to(Channel::Own(channel)).is_empty()
+    }
+
+    pub fn has_subscription(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
+        self.subscriptions.lock().iter().any(|subscription| is_wanted(&subscription.filter))
     }
 
     pub fn reply(&self, payload: Bytes) {
-        self.send(Downlink::Reply, payload, "", None);
+        self.send(Channel::Own(Downlink::Reply), payload, "", None);
     }
 
-    pub fn offer(&self, offer: &Offer) {
-        if !self.listens_to(Downlink::CommandSet) {
+    pub fn offer(&self, channel: Channel, offer: &Offer) {
+        if self.subscriptions_to(channel).is_empty() {
             return;
         }
         let mut offers = self.offers.lock();
@@ -213,7 +236,7 @@ impl Link {
             Offered { revision: offer.revision, serial, receipt: Some(offer.receipt.clone()) },
         );
         self.send(
-            Downlink::CommandSet,
+            channel,
             offer.payload.clone(),
             &format!("{serial} {}", offer.slot),
             offer.expires_in_ms,
@@ -252,21 +275,25 @@ impl Link {
             .map(use_offer)
     }
 
-    fn subscriptions_to(&self, channel: Downlink) -> Vec<Subscription> {
-        let matches = |subscription: &&Subscription| {
-            self.is_connected() && channel.is_matched_by(&self.login.address, &subscription.filter)
+    fn subscriptions_to(&self, channel: Channel) -> Vec<Subscription> {
+        let matches = |Subscription { filter, .. }: &&Subscription| {
+            self.is_connected()
+                && match channel {
+                    Channel::Own(channel) => channel.is_matched_by(&self.login.address, filter),
+                    Channel::ThingsBoard(topic) => self.has_token && topic::overlap(topic, filter),
+                }
         };
         self.subscriptions.lock().iter().filter(matches).cloned().collect()
     }
 
     /// The tag travels as the sender's client id, which the broker hands back to every hook.
-    pub fn send(&self, channel: Downlink, payload: Bytes, tag: &str, expires_in_ms: Option<i64>) {
+    pub fn send(&self, channel: Channel, payload: Bytes, tag: &str, expires_in_ms: Option<i64>) {
         let subscriptions = self.subscriptions_to(channel);
         if subscriptions.is_empty() {
             return;
         }
         // These are asked for or offered again, and must not wait in a stored session.
-        let is_reliable = !Downlink::FIRMWARE.contains(&channel)
+        let is_reliable = !matches!(channel, Channel::Own(own) if Downlink::FIRMWARE.contains(&own))
             && subscriptions.iter().any(|subscription| subscription.qos != QoS::AtMostOnce);
         // At least 2, because the broker rounds what remains down and leaves out a zero.
         let expiry_seconds = |ms: i64| {
@@ -276,7 +303,10 @@ impl Link {
             dup: false,
             retain: false,
             qos: if is_reliable { QoS::AtLeastOnce } else { QoS::AtMostOnce },
-            topic: channel.topic(&self.login.address).into(),
+            topic: match channel {
+                Channel::Own(channel) => channel.topic(&self.login.address).into(),
+                Channel::ThingsBoard(topic) => topic.into(),
+            },
             packet_id: None,
             payload,
             properties: Some(PublishProperties {

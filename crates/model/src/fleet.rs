@@ -26,6 +26,9 @@ pub struct Device {
     /// A simulation made it. Absent for a real device.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub simulated: bool,
+    /// Absent for a device that has none.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_access_token: bool,
     pub online: bool,
     pub last_seen: Option<i64>,
     pub created_at: i64,
@@ -58,6 +61,8 @@ pub struct NewDevice {
     pub via: Option<DeviceAddress>,
     /// This device's own scale and offset, by property.
     pub overrides: Option<Overrides>,
+    /// For ThingsBoard's device API.
+    pub access_token: Option<String>,
 }
 
 /// What is absent stays as it is.
@@ -75,6 +80,10 @@ pub struct DevicePatch {
     pub via: Option<Option<DeviceAddress>>,
     pub overrides: Option<Overrides>,
     pub disabled: Option<bool>,
+    /// For ThingsBoard's device API. Null removes it.
+    #[serde(default, deserialize_with = "present")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
+    pub access_token: Option<Option<String>>,
 }
 
 pub(crate) fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(

@@ -34,12 +34,16 @@ pub mod stream;
 pub mod system;
 pub mod tenant;
 pub mod thing;
+pub mod thingsboard;
 pub mod time;
 pub mod topic;
 mod value;
 
 pub use content_hash::ContentHash;
-pub use names::{DeviceAddress, DeviceId, ProductId, TenantId, UserId, check_label, excerpt};
+pub use names::{
+    DeviceAddress, DeviceId, ProductId, TenantId, UserId, allowed_device_name,
+    allowed_property_name, as_label, check_label, excerpt,
+};
 pub use page::{Page, PageQuery};
 pub use problem::{Problem, ProblemKind};
 pub use ranges::RangeSet;

@@ -175,3 +175,6 @@ pub const SETUP_LINK_MS: i64 = 60 * MINUTE_MS;
 pub const RESET_LINK_MS: i64 = 60 * MINUTE_MS;
 /// In a login window.
 pub const RESETS_PER_ACCOUNT: u32 = 3;
+
+/// A gateway that has this many children creates no more.
+pub const CREATED_CHILDREN: usize = 20_000;

@@ -121,20 +121,22 @@ impl Message {
 
 /// Reads any uplink payload that must be a JSON object.
 pub fn parse_object(payload: &[u8]) -> Result<JsonObject, Failure> {
+    match parse_json(payload)? {
+        Json::Object(body) => Ok(body),
+        _ => Err(Failure::invalid("the message must be a JSON object")),
+    }
+}
+
+pub fn parse_json(payload: &[u8]) -> Result<Json, Failure> {
     if payload.len() > limits::MESSAGE_BYTES {
         let (size, most) = (payload.len(), limits::MESSAGE_BYTES);
         return Err(Failure::too_large(format!(
             "the message has {size} bytes; the limit is {most}"
         )));
     }
-    match serde_json::from_slice(payload) {
-        Ok(Json::Object(body)) => Ok(body),
-        Ok(_) => Err(Failure::invalid("the message must be a JSON object")),
-        Err(cause) => Err(Failure::permanent(
-            "invalid_json",
-            format!("the message is not valid JSON: {cause}"),
-        )),
-    }
+    serde_json::from_slice(payload).map_err(|cause| {
+        Failure::permanent("invalid_json", format!("the message is not valid JSON: {cause}"))
+    })
 }
 
 impl SentRecord {

@@ -1,6 +1,7 @@
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::{Problem, limits};
 
@@ -106,6 +107,34 @@ pub fn check_label(what: &str, text: &str) -> Result<(), Problem> {
     Ok(())
 }
 
+/// The name itself if a device may have it, and else one that is made from it.
+pub fn allowed_device_name(given: &str) -> String {
+    DeviceAddress::new("any", given).map_or_else(|_| derived_name(given), |address| address.name)
+}
+
+/// The same for a property.
+pub fn allowed_property_name(given: &str) -> String {
+    crate::thing::check_property_name(given).map_or_else(|_| derived_name(given), |()| given.into())
+}
+
+/// The hash keeps apart texts that differ only in what is left out.
+fn derived_name(given: &str) -> String {
+    let words =
+        given.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let mut name = Vec::from_iter(words).join("_");
+    name.truncate(limits::NAME_CHARS - 7);
+    format!(
+        "{}-{}",
+        if name.is_empty() { "x" } else { &name },
+        hex::encode(&Sha256::digest(given)[..3])
+    )
+}
+
+/// As much of a device's text as a label holds.
+pub fn as_label(text: &str) -> String {
+    text.chars().filter(|letter| *letter != '\0').take(limits::LABEL_CHARS).collect()
+}
+
 /// Quotes outside text for a message: escaped, and short however long the original.
 pub fn excerpt(text: &str) -> String {
     match text.char_indices().nth(130) {
@@ -117,6 +146,15 @@ pub fn excerpt(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_name_that_is_made_from_a_text_is_allowed_and_never_changes() {
+        assert_eq!(allowed_device_name("Pump #2"), "Pump_2-bcc56f");
+        assert_eq!(allowed_property_name("import"), "import");
+        for text in ["", "..", "import", "温度", "a\0b", &"x y".repeat(100)] {
+            assert!(DeviceAddress::new("thermo", &allowed_device_name(text)).is_ok(), "{text}");
+        }
+    }
 
     #[test]
     fn the_first_dot_ends_the_product_key() {

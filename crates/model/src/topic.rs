@@ -1,4 +1,4 @@
-//! The only place where topics are split or formatted.
+//! The only place where Muster's own topics are split or formatted.
 
 use crate::DeviceAddress;
 
@@ -111,6 +111,18 @@ impl Downlink {
             }
         }
         levels.next().is_none()
+    }
+}
+
+/// Whether some topic meets both filters. Either may be a topic itself.
+pub fn overlap(a: &str, b: &str) -> bool {
+    let (mut a, mut b) = (a.split('/'), b.split('/'));
+    loop {
+        match (a.next(), b.next()) {
+            (Some("#"), _) | (_, Some("#")) | (None, None) => return true,
+            (Some(a), Some(b)) if a == b || a == "+" || b == "+" => {}
+            _ => return false,
+        }
     }
 }
 

@@ -6,7 +6,11 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use muster_broker::{Backend, Delivery, Login, Receipt};
 use muster_model::{
-    DeviceAddress, DeviceId, ProblemKind, ack::Failure, excerpt, signature, topic::Uplink,
+    DeviceAddress, DeviceId, ProblemKind,
+    ack::Failure,
+    excerpt, signature,
+    thingsboard::{Publication, Topic},
+    topic::Uplink,
 };
 
 use crate::{
@@ -15,6 +19,7 @@ use crate::{
     ingest::Prepared,
     registry::Known,
     secrets,
+    thingsboard::Meaning,
 };
 
 pub struct Connections(pub Arc<Platform>);
@@ -60,6 +65,14 @@ impl Platform {
 }
 
 impl Connections {
+    async fn note_refusal(&self, login: &Login, payload: Bytes, failure: Failure) {
+        let kept =
+            async { self.0.keep_refusal(&self.device(login).await?, payload, failure).await };
+        if let Err(problem) = kept.await {
+            tracing::warn!(device = %login.address, reason = %problem, "a refusal could not be recorded");
+        }
+    }
+
     async fn device(&self, login: &Login) -> Result<Known> {
         let device =
             self.0.registry.by_id(login.device).await?.filter(|device| !device.row.disabled);
@@ -73,6 +86,45 @@ impl Connections {
 impl Backend for Connections {
     async fn authenticate(&self, address: &DeviceAddress, password: &[u8]) -> Result<DeviceId> {
         Ok(self.0.check_device_password(address, password).await?.id())
+    }
+
+    async fn authenticate_token(&self, token: &str) -> Result<Login> {
+        self.0.check_token(token).await?.login()
+    }
+
+    async fn turned_away(&self, login: &Login, reason: &str) {
+        let failure = Failure::permanent(
+            "connection_refused",
+            format!("its connection was refused: {reason}"),
+        );
+        self.note_refusal(login, Bytes::new(), failure).await;
+    }
+
+    async fn receive_thingsboard(
+        &self,
+        login: &Login,
+        topic: &str,
+        payload: Bytes,
+        delivery: Delivery,
+    ) -> Result<Option<Publication>> {
+        let (platform, device) = (&self.0, self.device(login).await?);
+        let answer =
+            match Box::pin(platform.understand(&device, Topic::parse(topic), &payload)).await? {
+                Meaning::Native(channel, payload) => {
+                    return self.receive(login, channel, payload, delivery).await.map(|()| None);
+                }
+                Meaning::Answer(answer) => Some(answer),
+                Meaning::Refused(mut failure, answer) => {
+                    failure.message = format!("on {}: {}", excerpt(topic), failure.message);
+                    Box::pin(platform.keep_refusal(&device, payload, failure)).await?;
+                    answer
+                }
+                Meaning::Nothing => None,
+            };
+        if delivery != Delivery::Will {
+            platform.mark_heard(&device, platform.clock.now_ms());
+        }
+        Ok(answer)
     }
 
     async fn is_registered(&self, address: &DeviceAddress) -> Result<bool> {
@@ -163,21 +215,7 @@ impl Backend for Connections {
             "this device may not publish to {}, and was disconnected; its reports go to {report_topic}",
             excerpt(topic)
         );
-        let kept = async {
-            let room = self.0.queue.reserve(payload.len()).await?;
-            let failure = Failure::permanent("forbidden_topic", reason);
-            let refusal = Prepared::refused(
-                self.device(login).await?,
-                "other",
-                payload,
-                self.0.clock.now_ms(),
-                failure,
-            );
-            room.commit(Work::Report(refusal), Reply::OverMqtt).await
-        };
-        if let Err(problem) = kept.await {
-            tracing::warn!(device = %login.address, reason = %problem, "a publish to a forbidden topic could not be recorded");
-        }
+        self.note_refusal(login, payload, Failure::permanent("forbidden_topic", reason)).await;
     }
 
     async fn delivered(&self, receipt: Receipt) {

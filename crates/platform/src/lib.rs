@@ -31,6 +31,7 @@ mod simulations;
 mod system;
 pub mod table;
 mod tenants;
+mod thingsboard;
 mod upkeep;
 
 use std::{fmt::Display, sync::Arc};

@@ -8,7 +8,7 @@ use std::{
 use jiff::tz::TimeZone;
 use muster_broker::Login;
 use muster_model::{
-    DeviceAddress, DeviceId, Problem, ProductId, TenantId,
+    DeviceAddress, DeviceId, Json, Problem, ProductId, TenantId, Value, limits,
     thing::{Property, ThingModel},
     time::SECOND_MS,
 };
@@ -79,6 +79,12 @@ impl Product {
         self.property(spelling).ok_or_else(|| Problem::not_found("property", spelling))
     }
 
+    pub fn would_learn(&self, name: &str) -> bool {
+        self.model.learn
+            && self.model.properties.len() < limits::PROPERTIES_PER_PRODUCT
+            && self.property(name).is_none()
+    }
+
     pub fn silence_limit_ms(&self) -> i64 {
         i64::from(self.model.offline_after_seconds) * SECOND_MS
     }
@@ -91,6 +97,15 @@ impl Known {
 
     pub fn address(&self) -> Result<DeviceAddress> {
         DeviceAddress::new(&self.row.product_key, &self.row.name)
+    }
+
+    /// A stored value as the device would send it.
+    pub fn in_own_units(&self, name: &str, value: &Value) -> Json {
+        let property = self.product.model.properties.get(name);
+        property.map_or_else(
+            || value.to_json(),
+            |property| property.for_device(value, self.row.overrides.get(name)),
+        )
     }
 
     pub fn login(&self) -> Result<Login> {

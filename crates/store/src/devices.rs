@@ -25,6 +25,10 @@ pub struct DeviceRow {
     pub created_ms: i64,
     /// The process_id of the simulation that made it.
     pub simulation: Option<String>,
+    /// The SHA-256 of its access token, in hex.
+    pub token_hash: Option<String>,
+    /// What its gateway calls it, if not by its name.
+    pub alias: Option<String>,
 }
 
 impl DeviceRow {
@@ -56,8 +60,8 @@ macro_rules! select_devices {
 pub async fn insert(tx: &mut Tx, device: &DeviceRow) -> Result<Option<DeviceId>> {
     let inserted = sql!(
         "INSERT INTO devices (tenant_id, product_id, name, label, tags, search_text, gateway, via_id, overrides,
-                              disabled, secret, password_hash, created_ms)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
+                              disabled, secret, password_hash, created_ms, token_hash, alias)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
          ON CONFLICT (product_id, name) DO NOTHING RETURNING id",
         device.tenant_id,
         device.product_id,
@@ -71,8 +75,7 @@ pub async fn insert(tx: &mut Tx, device: &DeviceRow) -> Result<Option<DeviceId>>
         device.disabled,
         &device.secret,
         device.password_hash.as_slice(),
-        device.created_ms
-    );
+        device.created_ms, device.token_hash.clone(), device.alias.clone());
     let Some((id,)) = inserted.optional(&mut *tx).await? else { return Ok(None) };
     remember_carrier(tx, id, device.via_id).await?;
     Ok(Some(id))
@@ -81,7 +84,7 @@ pub async fn insert(tx: &mut Tx, device: &DeviceRow) -> Result<Option<DeviceId>>
 pub async fn update(tx: &mut Tx, device: &DeviceRow) -> Result<()> {
     sql!(
         "UPDATE devices SET label = $2, tags = $3, search_text = $4, gateway = $5, via_id = $6, overrides = $7,
-                            disabled = $8, secret = $9, password_hash = $10
+                            disabled = $8, secret = $9, password_hash = $10, token_hash = $11
          WHERE id = $1",
         device.id,
         &device.label,
@@ -92,9 +95,7 @@ pub async fn update(tx: &mut Tx, device: &DeviceRow) -> Result<()> {
         json(&device.overrides)?,
         device.disabled,
         &device.secret,
-        device.password_hash.as_slice()
-    )
-    .run(&mut *tx)
+        device.password_hash.as_slice(), device.token_hash.clone()).run(&mut *tx)
     .await?;
     remember_carrier(tx, device.id, device.via_id).await
 }
@@ -119,13 +120,15 @@ pub async fn save_many(tx: &mut Tx, product: ProductId, devices: &[DeviceRow]) -
             secret,
             hash,
             *created_ms,
-            device.simulation.clone()
+            device.simulation.clone(),
+            device.token_hash.clone(),
+            device.alias.clone()
         ])
     });
     let text = "INSERT INTO devices (tenant_id, product_id, name, label, tags, search_text, gateway, via_id, overrides,
-                                     disabled, secret, password_hash, created_ms, simulation) VALUES {rows}
+                                     disabled, secret, password_hash, created_ms, simulation, token_hash, alias) VALUES {rows}
                 ON CONFLICT (product_id, name) DO UPDATE SET label = excluded.label, tags = excluded.tags,
-                    search_text = excluded.search_text, gateway = excluded.gateway, via_id = excluded.via_id";
+                    search_text = excluded.search_text, gateway = excluded.gateway, via_id = excluded.via_id, token_hash = excluded.token_hash";
     write_rows(tx, text, rows.collect::<Result<_>>()?).await?;
     let carried = "INSERT INTO carriers SELECT id, via_id FROM devices WHERE product_id = $1 AND via_id IS NOT NULL ON CONFLICT DO NOTHING";
     sql!(carried, product).run(tx).await.map(drop)
@@ -179,6 +182,24 @@ pub async fn by_address(
     sql!(select_devices!("WHERE p.key = $1 AND d.name = $2"), address.product_key(), address.name())
         .optional(on)
         .await
+}
+
+pub async fn by_token(on: impl Into<On<'_>>, token_hash: &str) -> Result<Option<DeviceId>> {
+    Ok(sql!("SELECT id FROM devices WHERE token_hash = $1", token_hash).numbers(on).await?.pop())
+}
+
+pub async fn child_by_name(db: &Db, gateway: DeviceId, name: &str) -> Result<Option<DeviceRow>> {
+    sql!(
+        select_devices!("WHERE d.via_id = $1 AND d.name = $2 ORDER BY d.id LIMIT 1"),
+        gateway,
+        name
+    )
+    .optional(db)
+    .await
+}
+
+pub async fn count_children(tx: &mut Tx, gateway: DeviceId) -> Result<i64> {
+    sql!("SELECT count(*) FROM devices WHERE via_id = $1", gateway).number(tx).await
 }
 
 /// In no order.

@@ -27,8 +27,9 @@ use axum::{
     extract::OriginalUri,
     routing::{any, get},
 };
-pub use extract::Params;
+pub use extract::{Params, read_body};
 use muster_model::{Problem, ProblemKind};
+pub use reports::acknowledged;
 use utoipa::{
     OpenApi,
     openapi::{
@@ -192,6 +193,7 @@ pub fn router() -> Router<Context> {
         OpenApiRouter::with_openapi(Description::openapi()).nest("/api/v1", v1).split_for_parts();
     let description = Json(completed(description));
     router
+        .merge(crate::http::thingsboard::router())
         .route("/api/v1/openapi.json", get(async move || description.clone()))
         .route(
             "/api/{*unknown}",

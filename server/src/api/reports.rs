@@ -45,7 +45,13 @@ pub async fn report(
         }
     };
     let payload = read_body(body, limits::PACKET_BYTES).await?;
-    let committed = tokio::time::timeout(LONGEST_WAIT, platform.report(&reporter, payload)).await;
+    acknowledged(platform.report(&reporter, payload)).await
+}
+
+pub async fn acknowledged(
+    commit: impl Future<Output = Result<Acknowledgement, Problem>>,
+) -> Answer<Json<Acknowledgement>> {
+    let committed = tokio::time::timeout(LONGEST_WAIT, commit).await;
     let acknowledgement = committed.map_err(|_| {
         Problem::unavailable("storage did not answer in time: send the report again")
     })??;

@@ -12,6 +12,7 @@ mod live;
 mod problem;
 pub mod qr;
 pub mod reports;
+pub mod thingsboard;
 
 use std::sync::Arc;
 

@@ -24,4 +24,5 @@ mod roles;
 mod rules;
 mod simulations;
 mod stack;
+mod thingsboard;
 mod web;

@@ -14,6 +14,9 @@ pub struct DeviceForm {
     gateway: bool,
     via: String,
     overrides: String,
+    /// Empty leaves it as it is.
+    token: String,
+    has_token: bool,
 }
 
 impl From<&Device> for DeviceForm {
@@ -22,6 +25,8 @@ impl From<&Device> for DeviceForm {
             label: device.label.clone(),
             tags: device.tags.join(", "),
             gateway: device.gateway,
+            token: String::new(),
+            has_token: device.has_access_token,
             via: device.via.clone().map(String::from).unwrap_or_default(),
             overrides: if device.overrides.is_empty() {
                 String::new()
@@ -53,13 +58,20 @@ impl DeviceForm {
                     .unwrap_or_default(),
             ),
             disabled: None,
+            access_token: given(self.token).map(Some),
         })
     }
 }
 
 #[component]
 pub fn DeviceFields(form: DeviceForm) -> impl IntoView {
-    let DeviceForm { label, tags, gateway, via, overrides } = form;
+    let DeviceForm { label, tags, gateway, via, overrides, has_token, .. } = form;
+    let token_hint = match has_token {
+        true => {
+            "It has one, which is never shown. A new one replaces it, and new credentials remove it."
+        }
+        false => "The token that its firmware already uses. Muster keeps only a hash.",
+    };
     view! {
         <Field label="Label" hint="Any text, such as Pump #2 in hall 1.">
             <input name="form[label]" value=label />
@@ -77,6 +89,11 @@ pub fn DeviceFields(form: DeviceForm) -> impl IntoView {
                     <input name="form[overrides]" class="code" value=overrides autocapitalize="none" />
                 </Field>
             </div>
+        </Toggle>
+        <Toggle summary="ThingsBoard">
+            <Field label="Access token" hint=token_hint>
+                <input name="form[token]" class="code" autocapitalize="none" autocomplete="off" />
+            </Field>
         </Toggle>
     }
 }

@@ -18,13 +18,21 @@ async fn create_device(
     use muster_model::fleet::{DevicePatch, NewDevice};
 
     let (platform, actor) = crate::server::signed_in()?;
-    let DevicePatch { label, tags, gateway, via, overrides, .. } =
+    let DevicePatch { label, tags, gateway, via, overrides, access_token, .. } =
         form.changes_to(&DeviceForm::default())?;
     let issued = platform
         .create_device(
             &actor,
             &product,
-            NewDevice { name, label, tags, gateway, via: via.flatten(), overrides },
+            NewDevice {
+                name,
+                label,
+                tags,
+                gateway,
+                via: via.flatten(),
+                overrides,
+                access_token: access_token.flatten(),
+            },
         )
         .await?;
     Ok(Credentials::show(issued, &platform.product(&actor, &product).await?)?)

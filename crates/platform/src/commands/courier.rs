@@ -84,6 +84,7 @@ impl Platform {
     async fn post_desired(&self, device: &Known, asked: bool) -> Result<()> {
         let gateway = self.gateway_of(device).await?;
         let (shadow, now_ms) = (self.shadows.get(device.id()), self.clock.now_ms());
+        self.share_attributes(device, &shadow, asked);
         let slot = format!("desired {}", device.id());
         let outstanding: Vec<(&String, &Desired)> =
             shadow.desired.iter().filter(|(_, held)| !held.has_expired(now_ms)).collect();
@@ -100,10 +101,7 @@ impl Platform {
             }
         };
         let in_device_units = |(name, held): &(&String, &Desired)| {
-            let property = device.product.model.properties.get(*name);
-            let value = property
-                .map(|property| property.for_device(&held.value, device.row.overrides.get(*name)));
-            ((*name).clone(), value.unwrap_or_else(|| held.value.to_json()))
+            ((*name).clone(), device.in_own_units(name, &held.value))
         };
         let message = CommandMessage {
             id,
@@ -132,6 +130,7 @@ impl Platform {
         call: &Command,
         again: bool,
     ) {
+        self.call_as_thingsboard(device, call, again);
         let (id, request) = (call.id.clone(), call.request.clone());
         let message = CommandMessage {
             id,

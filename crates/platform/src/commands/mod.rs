@@ -17,7 +17,7 @@ pub use replies::record_reply;
 use crate::{
     Actor, Platform, Result,
     registry::{Known, Product},
-    secrets,
+    secrets, thingsboard,
 };
 
 const ID_CHARS: usize = 16;
@@ -40,8 +40,16 @@ impl Platform {
         let mut tx = self.db.begin().await?;
         let head = journal::head(&mut tx).await?;
         let entry = self.stage_desired(&mut tx, actor, &device, patch, head.position + 1).await?;
+        let withdrawn = match &entry.change {
+            Change::Desired(patch) => patch.withdrawn.clone(),
+            _ => Vec::new(),
+        };
         self.commit_entries(tx, head, vec![entry]).await?;
-        self.shadow(actor, address).await
+        let shadow = self.shadow(actor, address).await?;
+        if !withdrawn.is_empty() {
+            self.delete_attributes(&device, &withdrawn);
+        }
+        Ok(shadow)
     }
 
     /// The caller commits the entry at `position`. A refusal writes nothing.
@@ -53,7 +61,10 @@ impl Platform {
         patch: ShadowPatch,
         position: u64,
     ) -> Result<Entry> {
-        let (set, withdrawn) = read_wishes(&device.product, &patch)?;
+        let (mut set, withdrawn) = read_wishes(&device.product, &patch)?;
+        // A shared attribute stays until it is deleted, and its device may ask for it at any time.
+        let is_shared = thingsboard::is_spoken_by(&mut *tx, &device.row).await?;
+        set.iter_mut().for_each(|wish| wish.persistent |= is_shared);
         if !set.is_empty() {
             check_enabled(device)?;
         }
@@ -61,7 +72,8 @@ impl Platform {
             set.iter().map(|wish| (wish.property.clone(), wish.value.to_json())).collect();
         let request = CommandRequest { desired: Some(desired), ..CommandRequest::default() };
         let now_ms = self.clock.now_ms();
-        let command = new_command(actor, request, now_ms, patch.ttl_seconds.expiry_ms(now_ms)?);
+        let expires_at = patch.ttl_seconds.expiry_ms(now_ms)?.filter(|_| !is_shared);
+        let command = new_command(actor, request, now_ms, expires_at);
         if !devices::claim_desired_version(tx, device.id(), position, patch.version).await? {
             return Err(Problem::conflict(
                 "desired state was changed after that version: read the shadow again",

@@ -4,7 +4,7 @@ use muster_model::{
     limits,
     people::Role,
     record::{Change, Entry},
-    signature,
+    signature, thingsboard,
 };
 use muster_store::{
     Tx,
@@ -16,10 +16,11 @@ use serde_json::json;
 
 use crate::{
     Actor, Platform, Result, external::accounts::Access, people::differences, registry::Product,
-    secrets, tenants::check_device_quota,
+    secrets, tenants::check_device_quota, thingsboard::token_hash,
 };
 
 const CREDENTIAL_CHARS: usize = 32;
+pub(super) const TOKEN_IS_TAKEN: &str = "another device has this access token";
 
 impl Platform {
     pub async fn create_device(
@@ -40,7 +41,7 @@ impl Platform {
             ..DeviceRow::default()
         };
         let password = renew_credentials(&mut row);
-        let NewDevice { label, tags, gateway, via, overrides, .. } = new;
+        let NewDevice { label, tags, gateway, via, overrides, access_token, .. } = new;
         let mut tx = self.db.begin().await?;
         products::by_key(&mut tx, product_key)
             .await?
@@ -49,7 +50,15 @@ impl Platform {
             &mut tx,
             &product,
             &mut row,
-            DevicePatch { label, tags, gateway, via: Some(via), overrides, disabled: None },
+            DevicePatch {
+                label,
+                tags,
+                gateway,
+                via: Some(via),
+                overrides,
+                disabled: None,
+                access_token: Some(access_token),
+            },
         )
         .await?;
         row.id = devices::insert(&mut tx, &row)
@@ -88,7 +97,7 @@ impl Platform {
     ) -> Result<Device> {
         let (mut tx, mut row) = self.lock_device(actor, address).await?;
         let (before, patch) = (json!(self.describe(actor, &row).await?), patch_for(&row));
-        let route_before = (row.via_id, row.disabled);
+        let (route_before, token_before) = ((row.via_id, row.disabled), row.token_hash.clone());
         apply(&mut tx, &*self.find_product(actor, address.product_key()).await?, &mut row, patch)
             .await?;
         devices::update(&mut tx, &row).await?;
@@ -101,6 +110,10 @@ impl Platform {
         changed.as_object_mut().into_iter().for_each(|facts| {
             facts.retain(|key, _| !["online", "lastSeen"].contains(&key.as_str()))
         });
+        let has_lost_token = token_before.is_some() && token_before != row.token_hash;
+        if has_lost_token && row.token_hash.is_some() {
+            changed["accessToken"] = "replaced".into();
+        }
         let committed = match changed == json!({}) {
             true => Ok(tx.commit().await?),
             false => self.commit_change(tx, actor, "device.change", address, changed).await,
@@ -111,6 +124,9 @@ impl Platform {
         committed?;
         self.touch([row.id]);
         self.await_access(change).await;
+        if has_lost_token {
+            self.broker.disconnect(row.id);
+        }
         if row.disabled {
             self.broker.disconnect(row.id);
             self.mark_offline(row.id);
@@ -160,6 +176,7 @@ impl Platform {
         action: &str,
     ) -> Result<IssuedDevice> {
         let password = renew_credentials(&mut row);
+        row.token_hash = None;
         devices::update(&mut tx, &row).await?;
         let change = self.note_access(&mut tx, address, Access::Revoked).await?;
         let committed = self.commit_change(tx, actor, action, address, Json::Null).await;
@@ -227,6 +244,7 @@ impl Platform {
             overrides: row.overrides.clone(),
             disabled: row.disabled,
             simulated: row.simulation.is_some(),
+            has_access_token: row.token_hash.is_some(),
             online: online && !row.disabled,
             last_seen,
             created_at: row.created_ms,
@@ -282,6 +300,15 @@ pub(super) async fn apply(
         && !devices::children(&mut *tx, row.id).await?.is_empty()
     {
         return Err(Problem::conflict("the gateway still carries devices: move them first"));
+    }
+    if let Some(token) = patch.access_token {
+        token.as_deref().map(thingsboard::check_token).transpose()?;
+        row.token_hash = token.as_deref().map(token_hash);
+        if let Some(hash) = &row.token_hash
+            && devices::by_token(&mut *tx, hash).await?.is_some_and(|holder| holder != row.id)
+        {
+            return Err(Problem::conflict(TOKEN_IS_TAKEN));
+        }
     }
     row.gateway = patch.gateway.unwrap_or(row.gateway);
     row.disabled = patch.disabled.unwrap_or(row.disabled);

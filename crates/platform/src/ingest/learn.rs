@@ -16,24 +16,26 @@ use crate::{
 pub fn learnable<'a>(
     product: &'a Product,
     record: &'a SentRecord,
-) -> impl Iterator<Item = (&'a String, Property)> {
-    let has_room =
-        product.model.learn && product.model.properties.len() < limits::PROPERTIES_PER_PRODUCT;
+) -> impl Iterator<Item = (String, Property)> {
     let properties = record
         .properties
         .as_ref()
-        .filter(|_| has_room)
+        .filter(|_| product.model.learn)
         .and_then(Json::as_object)
         .into_iter()
         .flatten();
     let new = properties
-        .filter(|(name, _)| product.property(name).is_none() && check_property_name(name).is_ok());
-    new.filter_map(|(name, sent)| Some((name, Property::inferred_from(sent)?)))
+        .filter(|(name, _)| product.would_learn(name) && check_property_name(name).is_ok());
+    new.filter_map(|(name, sent)| Some((name.clone(), Property::inferred_from(sent)?)))
 }
 
 impl Platform {
     /// Leaves `device` with the grown model.
-    pub(super) async fn learn(&self, device: &mut Known, record: &SentRecord) -> Result<()> {
+    pub(crate) async fn learn(
+        &self,
+        device: &mut Known,
+        new: Vec<(String, Property)>,
+    ) -> Result<()> {
         let key = &device.row.product_key;
         let mut tx = self.db.begin().await?;
         // Read again under the write lock: another message or a person may have changed it.
@@ -42,16 +44,15 @@ impl Platform {
         };
         let (mut model, held) = (current.model.clone(), self.shadows.get(device.id()).reported);
         let room = limits::PROPERTIES_PER_PRODUCT.saturating_sub(model.properties.len());
-        model.properties.extend(learnable(&current, record).take(room).map(
-            |(name, mut property)| {
-                // One that was removed from the model comes back as the type that it was stored in.
-                let stored = held.get(name).and_then(|held| {
-                    PropertyType::ALL.into_iter().find(|kind| kind.stores(&held.value))
-                });
-                property.kind = stored.unwrap_or(property.kind);
-                (name.clone(), property)
-            },
-        ));
+        let new = new.into_iter().filter(|(name, _)| current.would_learn(name));
+        model.properties.extend(new.take(room).map(|(name, mut property)| {
+            // One that was removed from the model comes back as the type that it was stored in.
+            let stored = held.get(&name).and_then(|held| {
+                PropertyType::ALL.into_iter().find(|kind| kind.stores(&held.value))
+            });
+            property.kind = stored.unwrap_or(property.kind);
+            (name, property)
+        }));
         products::update(&mut tx, current.id, &model).await?;
         let committed = tx.commit().await;
         self.registry.forget_product(key);

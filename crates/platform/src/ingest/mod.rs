@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// Someone who has been allowed to report for one device over HTTP.
-pub struct Reporter(Known);
+pub struct Reporter(pub(crate) Known);
 
 impl Platform {
     pub async fn reporter_for(&self, actor: &Actor, address: &DeviceAddress) -> Result<Reporter> {

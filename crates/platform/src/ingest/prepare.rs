@@ -159,8 +159,9 @@ impl Platform {
             let group = sorter.group(origin, identity.map(|identity| &identity.generation)).await?;
             group.records.push(match &mut group.device {
                 Ok(device) => {
-                    if learnable(&device.product, &record).next().is_some() {
-                        Box::pin(self.learn(device, &record)).await?;
+                    let new = Vec::from_iter(learnable(&device.product, &record));
+                    if !new.is_empty() {
+                        Box::pin(self.learn(device, new)).await?;
                     }
                     // A former gateway has only a backlog, which says nothing about the present.
                     record.replayed |=

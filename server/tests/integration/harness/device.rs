@@ -180,6 +180,14 @@ impl Device {
         self.inbox.into_iter().map(|(_, message)| message).collect()
     }
 
+    /// With its topic.
+    pub async fn next_message(&mut self) -> (String, Json) {
+        while self.inbox.is_empty() {
+            self.packet().await.expect("the connection ended");
+        }
+        self.inbox.pop_front().unwrap()
+    }
+
     pub async fn next_on(&mut self, suffix: &str) -> Json {
         self.try_next_on(suffix).await.expect("the connection ended")
     }

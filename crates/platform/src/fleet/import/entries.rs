@@ -81,7 +81,16 @@ impl Platform {
             let (tags, via) = (tags.map(Tags::List), via.map(Some));
             match DeviceAddress::new(product_key, &name) {
                 Ok(address) if names.insert(address.clone()) => {
-                    list.rows.push(Listed { line, address, label, tags, gateway, via });
+                    list.rows.push(Listed {
+                        line,
+                        address,
+                        label,
+                        tags,
+                        gateway,
+                        via,
+                        token: None,
+                        alias: None,
+                    });
                 }
                 Ok(_) => {
                     list.errors.push(RowError { line, message: format!("{name} is listed twice") })

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use csv::StringRecord;
 use muster_model::{
-    DeviceAddress, Problem, excerpt, import::RowError, limits, spreadsheet::unguarded,
+    DeviceAddress, Problem, allowed_device_name, as_label, excerpt, import::RowError, limits,
+    spreadsheet::unguarded,
 };
 
 use crate::{
@@ -20,6 +21,7 @@ enum Column {
     Tags,
     Gateway,
     Via,
+    Token,
 }
 
 #[derive(Default)]
@@ -37,6 +39,9 @@ pub struct Listed {
     pub tags: Option<Tags>,
     pub gateway: Option<bool>,
     pub via: Option<Option<DeviceAddress>>,
+    pub token: Option<String>,
+    /// The name in the file, if the address has another.
+    pub alias: Option<String>,
 }
 
 pub enum Tags {
@@ -52,6 +57,7 @@ fn column_of(title: &str) -> Option<Column> {
         "tags" | "tag" => Column::Tags,
         "gateway" => Column::Gateway,
         "via" => Column::Via,
+        "token" | "accesstoken" => Column::Token,
         _ => return None,
     })
 }
@@ -84,7 +90,10 @@ impl DeviceList {
             }
             let texts = Vec::from_iter(cells.iter().take(table.header.len()).map(unguarded));
             let cell = |column| Some(texts.get(*places.get(&column)?)?.as_str());
-            let listed = table.check_width(&cells).and_then(|()| read_row(line, product_key, cell));
+            let has_tokens = places.contains_key(&Column::Token);
+            let listed = table
+                .check_width(&cells)
+                .and_then(|()| read_row(line, product_key, has_tokens, cell));
             let listed = listed.and_then(|listed| {
                 match *first_lines.entry(listed.address.clone()).or_insert(line) {
                     first if first == line => Ok(listed),
@@ -103,6 +112,7 @@ impl DeviceList {
 fn read_row<'a>(
     line: u64,
     product_key: &str,
+    has_tokens: bool,
     cell: impl Fn(Column) -> Option<&'a str>,
 ) -> Result<Listed, String> {
     if let Some(other) = cell(Column::Product)
@@ -122,10 +132,15 @@ fn read_row<'a>(
         )),
     };
     let via = |text: &str| (!text.is_empty()).then(|| text.parse()).transpose();
+    let given = cell(Column::Name).unwrap_or_default();
+    // Devices from ThingsBoard keep their names, whatever those hold.
+    let name =
+        if has_tokens && !given.is_empty() { allowed_device_name(given) } else { given.into() };
     Ok(Listed {
         line,
-        address: DeviceAddress::new(product_key, cell(Column::Name).unwrap_or_default())
-            .map_err(|problem| problem.message)?,
+        token: cell(Column::Token).filter(|token| !token.is_empty()).map(String::from),
+        alias: (name != given).then(|| as_label(given)),
+        address: DeviceAddress::new(product_key, &name).map_err(|problem| problem.message)?,
         label: cell(Column::Label).map(String::from),
         tags: cell(Column::Tags).map(|cell| Tags::Cell(cell.into())),
         gateway: cell(Column::Gateway).map(flag).transpose()?,

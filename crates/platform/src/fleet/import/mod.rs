@@ -5,7 +5,7 @@
 mod entries;
 mod file;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use muster_model::{
     DeviceAddress, DeviceId, Problem, ProblemKind,
@@ -26,7 +26,7 @@ use self::{
     file::{DeviceList, Listed, Tags},
 };
 use super::{
-    devices::{apply, gateway_for, renew_credentials},
+    devices::{TOKEN_IS_TAKEN, apply, gateway_for, renew_credentials},
     export::BETWEEN_TAGS,
 };
 use crate::{Actor, Platform, Result, registry::Product};
@@ -44,6 +44,9 @@ struct Importing<'a> {
     created: Vec<DeviceAddress>,
     /// With whether its gateway changed.
     updated: Vec<(DeviceId, bool)>,
+    tokens: HashSet<String>,
+    /// Those whose token has been replaced.
+    revoked: Vec<DeviceId>,
 }
 
 impl Platform {
@@ -90,6 +93,8 @@ impl Platform {
             former_gateways: Vec::new(),
             created: Vec::new(),
             updated: Vec::new(),
+            tokens: HashSet::new(),
+            revoked: Vec::new(),
         };
         // Those that name a gateway go last, when the rest of the file has made or unmade it.
         let (carried, others): (Vec<_>, _) =
@@ -100,7 +105,7 @@ impl Platform {
             importing.take(rows).await?;
         }
         importing.check_former_gateways().await?;
-        let Importing { mut tx, mut result, created, updated, .. } = importing;
+        let Importing { mut tx, mut result, created, updated, revoked, .. } = importing;
         if !created.is_empty() {
             crate::tenants::check_device_quota(&mut tx, actor.tenant).await?;
         }
@@ -119,6 +124,7 @@ impl Platform {
         created.iter().for_each(|address| self.registry.forget_absence(address));
         updated.iter().for_each(|(device, _)| self.registry.forget_device(*device));
         committed?;
+        revoked.into_iter().for_each(|device| self.broker.disconnect(device));
         self.touch(updated.iter().map(|(device, _)| *device));
         self.await_access(change).await;
         for (device, _) in updated.into_iter().filter(|(_, has_moved)| *has_moved) {
@@ -172,13 +178,17 @@ impl Importing<'_> {
         before: Option<DeviceRow>,
         listed: Listed,
     ) -> Result<Option<DeviceRow>> {
-        let Listed { line, address, label, tags, gateway, via } = listed;
+        let Listed { line, address, label, tags, gateway, via, token, alias } = listed;
+        if token.as_ref().is_some_and(|token| !self.tokens.insert(token.clone())) {
+            return Err(Problem::conflict(TOKEN_IS_TAKEN));
+        }
         self.saving.check(self.actor, &address, before.as_ref())?;
         let mut row = before.clone().unwrap_or_else(|| DeviceRow {
             tenant_id: self.product.tenant,
             product_id: self.product.id,
             name: address.name().into(),
             created_ms: self.now_ms,
+            alias: alias.clone(),
             ..DeviceRow::default()
         });
         let tags = tags.and_then(|tags| match tags {
@@ -187,12 +197,22 @@ impl Importing<'_> {
             Tags::Cell(cell) => Some(cell.split([',', ';', '|']).map(String::from).collect()),
             Tags::List(tags) => Some(tags),
         });
+        let label = match label.as_deref().unwrap_or(&row.label).is_empty() {
+            true => alias.or(label),
+            false => label,
+        };
         let label = label.filter(|label| label != row.label.trim());
         apply(
             &mut self.tx,
             self.product,
             &mut row,
-            DevicePatch { label, tags, gateway, ..DevicePatch::default() },
+            DevicePatch {
+                label,
+                tags,
+                gateway,
+                access_token: token.map(Some),
+                ..DevicePatch::default()
+            },
         )
         .await?;
         match via {
@@ -200,8 +220,9 @@ impl Importing<'_> {
             Some(None) => row.via_id = None,
             None => {}
         }
-        let facts =
-            |row: &DeviceRow| (row.label.clone(), row.tags.clone(), row.gateway, row.via_id);
+        let facts = |row: &DeviceRow| {
+            (row.label.clone(), row.tags.clone(), row.gateway, row.via_id, row.token_hash.clone())
+        };
         let (effect, credentials) = match before {
             Some(before) if facts(&before) == facts(&row) => {
                 self.result.unchanged += 1;
@@ -211,6 +232,12 @@ impl Importing<'_> {
                 self.result.updated += 1;
                 self.former_gateways
                     .extend((before.gateway && !row.gateway).then_some((row.id, line)));
+                self.revoked.extend(
+                    before
+                        .token_hash
+                        .filter(|hash| Some(hash) != row.token_hash.as_ref())
+                        .map(|_| row.id),
+                );
                 self.updated.push((row.id, row.via_id != before.via_id));
                 (Effect::Updated, None)
             }

@@ -1,0 +1,85 @@
+//! Shared attributes and calls, for connections that logged in with a token.
+
+use std::collections::BTreeMap;
+
+use muster_broker::{Offer, Receipt};
+use muster_model::{
+    Json, JsonObject,
+    command::Command,
+    shadow::Shadow,
+    thingsboard::{self, Publication},
+};
+use serde_json::json;
+
+use super::attributes::key_of;
+use crate::{Platform, registry::Known, secrets};
+
+impl Platform {
+    /// ThingsBoard's devices expect changes, so each command that is not met goes by itself, oldest first.
+    pub(crate) fn share_attributes(&self, device: &Known, shadow: &Shadow, again: bool) {
+        let mut by_command = BTreeMap::<_, JsonObject>::new();
+        for (name, held) in shadow.desired.iter().filter(|(_, held)| !held.met) {
+            let changes = by_command.entry((held.position, &held.command)).or_default();
+            changes.insert(key_of(device, name), device.in_own_units(name, &held.value));
+        }
+        for ((_, command), changes) in by_command {
+            let publication =
+                |child: Option<&str>| thingsboard::shared_attributes(child, changes.into());
+            self.publish_to(device, Some(command), again, None, publication);
+        }
+    }
+
+    pub(crate) fn delete_attributes(&self, device: &Known, names: &[String]) {
+        let deleted =
+            json!({"deleted": Json::from_iter(names.iter().map(|name| key_of(device, name)))});
+        self.publish_to(device, None, false, None, |child| {
+            thingsboard::shared_attributes(child, deleted)
+        });
+    }
+
+    pub(crate) fn call_as_thingsboard(&self, device: &Known, call: &Command, again: bool) {
+        let (method, params) = (call.request.method.as_deref(), call.request.params.as_ref());
+        let publication = |child: Option<&str>| {
+            thingsboard::call(
+                child,
+                &call.id,
+                method.unwrap_or_default(),
+                params.unwrap_or(&Json::Null),
+            )
+        };
+        self.publish_to(device, Some(&call.id), again, call.expires_at, publication);
+    }
+
+    /// `publication` is given the device's name at its gateway, if it goes there.
+    fn publish_to(
+        &self,
+        device: &Known,
+        command: Option<&String>,
+        again: bool,
+        expires_at: Option<i64>,
+        publication: impl FnOnce(Option<&str>) -> Publication,
+    ) {
+        let expires_in_ms = expires_at.map(|expires_ms| expires_ms - self.clock.now_ms());
+        let mut route = std::iter::once(device.id()).chain(device.row.via_id);
+        let Some(recipient) = route.find(|id| self.broker.speaks_thingsboard(*id)) else { return };
+        if device.row.disabled || expires_in_ms.is_some_and(|left_ms| left_ms <= 0) {
+            return;
+        }
+        let child = (recipient != device.id())
+            .then(|| device.row.alias.as_ref().unwrap_or(&device.row.name));
+        let (topic, payload) = publication(child.map(String::as_str));
+        // That the gateway has it says nothing of a child that is away.
+        let commands =
+            command.filter(|_| self.presence.of(device.id()).0).into_iter().cloned().collect();
+        let offer = Offer {
+            slot: command.cloned().unwrap_or_else(|| secrets::token(10)),
+            revision: 0,
+            again,
+            will_be_repeated: true,
+            payload: payload.to_string().into(),
+            expires_in_ms,
+            receipt: Receipt { device: device.id(), commands },
+        };
+        self.broker.offer_on(recipient, &topic, &offer);
+    }
+}

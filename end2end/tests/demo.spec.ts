@@ -7,7 +7,7 @@ const TABS = ["shadow", "commands", "events", "connections", "refusals", "ledger
 const PAGES = ["/", "/controls", "/devices", "/devices/new", `${DEVICE}?range=24h`, ...TABS, "/products"];
 const ACCESS_PAGES = ["", "invitations", "keys", "audit", "tenants"].map((tab) => `/access?tab=${tab}`);
 const PRODUCT_PAGES = ["/new", "/new?as=file", "/thermostat/model", "/thermostat/model?as=json"].map((path) => `/products${path}`);
-const MORE_PAGES = ["/devices/import", "/devices/inbox", "/access?user=1", "/account", "/system", "/login", "/reset", "/nowhere"];
+const MORE_PAGES = ["/devices/import", "/history-imports/new", "/devices/inbox", "/access?user=1", "/account", "/system", "/login", "/reset", "/nowhere"];
 const SERIES = "thermostat.climate-01/temperature,thermostat.climate-02/temperature,plug.plug-01/on";
 const CONSOLE_PAGES = ["/devices?product=thermostat", "/groups", "/bulk", "/bulk/new", "/bulk/1", "/explore", `/explore?series=${SERIES}`];
 const DASHBOARD_PAGES = ["", "/1", "/2", "/1?mode=edit", "/1?mode=widget&place=0", "/1?mode=share", "/1?mode=wall"].map((path) => `/dashboards${path}`);

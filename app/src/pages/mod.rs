@@ -12,6 +12,8 @@ pub mod firmware;
 pub mod gateways;
 pub mod groups;
 #[cfg(feature = "ssr")]
+pub mod history_import;
+#[cfg(feature = "ssr")]
 pub mod integrations;
 pub mod overview;
 pub mod products;

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use crate::{
     clock,
     error::AppError,
-    pages::{alerts, firmware, integrations, rules, sign_in, simulations},
+    pages::{alerts, firmware, history_import, integrations, rules, sign_in, simulations},
     server::{Visit, given, read_query, signed_in},
 };
 
@@ -70,6 +70,8 @@ async fn choose(
         ["simulations", run, "story"] => simulations::story::page(asked, run).await,
         ["integrations", ref rest @ ..] => Box::pin(integrations::page(asked, rest)).await,
         ["firmware", ref rest @ ..] => Box::pin(firmware::page(asked, rest)).await,
+        ["history-imports", "new"] => history_import::new(asked).await,
+        ["history-imports", import] => history_import::one(&asked, id(import)?),
         ["parts", "updates"] => Ok((String::new(), firmware::updates::of_device(asked).await?)),
         ["parts", "stopped-rollouts"] => Ok((String::new(), firmware::stopped(&asked).await?)),
         ["parts", "active-alerts"] => Ok((String::new(), alerts::inbox::active(asked).await?)),

@@ -11,6 +11,7 @@ pub mod filter;
 pub mod firmware;
 pub mod fleet;
 pub mod history;
+pub mod history_import;
 pub mod import;
 pub mod inbox;
 pub mod limits;

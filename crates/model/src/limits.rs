@@ -42,6 +42,14 @@ pub const POINTS_SET_ASIDE: u64 = 1_000_000;
 
 pub const IMPORT_ROWS: usize = 10_000;
 pub const IMPORT_BYTES: usize = 16 * 1024 * 1024;
+pub const HISTORY_FILE_BYTES: usize = 128 * 1024 * 1024;
+pub const IMPORTED_VALUES: usize = 2_000_000;
+/// Of a file of history, counting those that are not used.
+pub const IMPORTED_KEYS: usize = 10_000;
+/// Of one device in one millisecond, each of which is compared with all that history has then.
+pub const IMPORTED_AT_ONE_TIME: usize = 10_000;
+/// Previewed or running, on the whole server.
+pub const HISTORY_IMPORTS_AT_ONCE: usize = 4;
 
 pub const REPORT_STREAMS: usize = 20_000;
 /// Of losses, and of conflicts.
@@ -178,3 +186,5 @@ pub const RESETS_PER_ACCOUNT: u32 = 3;
 
 /// A gateway that has this many children creates no more.
 pub const CREATED_CHILDREN: usize = 20_000;
+/// In one of ThingsBoard's messages, which its clients cut by size alone.
+pub const THINGSBOARD_READINGS: usize = 50_000;

@@ -69,6 +69,8 @@ pub enum Freshness {
     Late,
     /// Late and with no plausible time, so it says nothing about the present.
     HistoryOnly,
+    /// From a file. Neither shadows nor rules take it.
+    Imported,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

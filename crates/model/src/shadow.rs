@@ -118,7 +118,7 @@ impl Shadow {
         received_ms: i64,
         ended: &mut Vec<Ending>,
     ) -> bool {
-        if freshness == Freshness::HistoryOnly {
+        if matches!(freshness, Freshness::HistoryOnly | Freshness::Imported) {
             return false;
         }
         let is_current = freshness == Freshness::Current;

@@ -110,8 +110,18 @@ impl Backend for Connections {
         let (platform, device) = (&self.0, self.device(login).await?);
         let answer =
             match Box::pin(platform.understand(&device, Topic::parse(topic), &payload)).await? {
-                Meaning::Native(channel, payload) => {
-                    return self.receive(login, channel, payload, delivery).await.map(|()| None);
+                Meaning::Reports(mut reports) => {
+                    self.receive(login, Uplink::Report, reports.remove(0), delivery).await?;
+                    if !reports.is_empty() {
+                        Box::pin(platform.commit_rest(&device, reports)).await?;
+                    }
+                    return Ok(None);
+                }
+                Meaning::Reply(reply) => {
+                    return self
+                        .receive(login, Uplink::CommandReply, reply, delivery)
+                        .await
+                        .map(|()| None);
                 }
                 Meaning::Answer(answer) => Some(answer),
                 Meaning::Refused(mut failure, answer) => {

@@ -3,6 +3,7 @@
 
 mod actor;
 mod alerts;
+mod calendar;
 mod clock;
 mod commands;
 mod commit;
@@ -76,6 +77,7 @@ pub struct Platform {
     updating: firmware::Updating,
     allowances: tenants::Allowances,
     marks: history::Marks,
+    imports: history::Imports,
     arrivals: ingest::Arrivals,
     queue: commit::Queue,
     feed: projections::Feed,

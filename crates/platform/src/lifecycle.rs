@@ -69,6 +69,7 @@ impl Platform {
             history,
             directory: Default::default(),
             jobs: Default::default(),
+            imports: Default::default(),
             runs: Runs::new(&services.simulating),
             updating: Updating::new(Images::open(&folder, services.bucket.clone())?),
             allowances: Default::default(),

@@ -7,6 +7,15 @@ pub fn readings_of(text: &str) -> impl Iterator<Item = String> {
     readings_by_mark(text).map(|(_, number)| number)
 }
 
+/// The one whole number that it can mean. `1.000` is a thousand, since nobody gives a count three decimals.
+pub(crate) fn whole(text: &str) -> Option<i64> {
+    let whole = |plain: String| {
+        let (digits, fraction) = plain.split_once('.').unwrap_or((&plain, ""));
+        digits.parse().ok().filter(|_| fraction.bytes().all(|digit| digit == b'0'))
+    };
+    readings_of(text).filter_map(whole).max()
+}
+
 /// What a file's values show of its decimal mark.
 #[derive(Clone, Copy, Default)]
 pub struct Notation {

@@ -33,6 +33,7 @@ impl Platform {
         let mut round = 0_u64;
         while self.pause(TIDY_EVERY).await {
             self.log_failure("saving presence", self.save_presence().await);
+            self.imports.forget_old(self.clock.now_ms());
             if round.is_multiple_of(TIDIES_PER_PRUNE) {
                 self.log_failure("pruning", self.prune().await);
             }

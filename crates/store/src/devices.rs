@@ -26,7 +26,7 @@ pub struct DeviceRow {
     /// The process_id of the simulation that made it.
     pub simulation: Option<String>,
     /// The SHA-256 of its access token, in hex.
-    pub token_hash: Option<String>,
+    pub access_token_hash: Option<String>,
     /// What its gateway calls it, if not by its name.
     pub alias: Option<String>,
 }
@@ -60,7 +60,7 @@ macro_rules! select_devices {
 pub async fn insert(tx: &mut Tx, device: &DeviceRow) -> Result<Option<DeviceId>> {
     let inserted = sql!(
         "INSERT INTO devices (tenant_id, product_id, name, label, tags, search_text, gateway, via_id, overrides,
-                              disabled, secret, password_hash, created_ms, token_hash, alias)
+                              disabled, secret, password_hash, created_ms, access_token_hash, alias)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
          ON CONFLICT (product_id, name) DO NOTHING RETURNING id",
         device.tenant_id,
@@ -75,7 +75,7 @@ pub async fn insert(tx: &mut Tx, device: &DeviceRow) -> Result<Option<DeviceId>>
         device.disabled,
         &device.secret,
         device.password_hash.as_slice(),
-        device.created_ms, device.token_hash.clone(), device.alias.clone());
+        device.created_ms, device.access_token_hash.clone(), device.alias.clone());
     let Some((id,)) = inserted.optional(&mut *tx).await? else { return Ok(None) };
     remember_carrier(tx, id, device.via_id).await?;
     Ok(Some(id))
@@ -84,7 +84,7 @@ pub async fn insert(tx: &mut Tx, device: &DeviceRow) -> Result<Option<DeviceId>>
 pub async fn update(tx: &mut Tx, device: &DeviceRow) -> Result<()> {
     sql!(
         "UPDATE devices SET label = $2, tags = $3, search_text = $4, gateway = $5, via_id = $6, overrides = $7,
-                            disabled = $8, secret = $9, password_hash = $10, token_hash = $11
+                            disabled = $8, secret = $9, password_hash = $10, access_token_hash = $11
          WHERE id = $1",
         device.id,
         &device.label,
@@ -95,7 +95,7 @@ pub async fn update(tx: &mut Tx, device: &DeviceRow) -> Result<()> {
         json(&device.overrides)?,
         device.disabled,
         &device.secret,
-        device.password_hash.as_slice(), device.token_hash.clone()).run(&mut *tx)
+        device.password_hash.as_slice(), device.access_token_hash.clone()).run(&mut *tx)
     .await?;
     remember_carrier(tx, device.id, device.via_id).await
 }
@@ -121,14 +121,14 @@ pub async fn save_many(tx: &mut Tx, product: ProductId, devices: &[DeviceRow]) -
             hash,
             *created_ms,
             device.simulation.clone(),
-            device.token_hash.clone(),
+            device.access_token_hash.clone(),
             device.alias.clone()
         ])
     });
     let text = "INSERT INTO devices (tenant_id, product_id, name, label, tags, search_text, gateway, via_id, overrides,
-                                     disabled, secret, password_hash, created_ms, simulation, token_hash, alias) VALUES {rows}
+                                     disabled, secret, password_hash, created_ms, simulation, access_token_hash, alias) VALUES {rows}
                 ON CONFLICT (product_id, name) DO UPDATE SET label = excluded.label, tags = excluded.tags,
-                    search_text = excluded.search_text, gateway = excluded.gateway, via_id = excluded.via_id, token_hash = excluded.token_hash";
+                    search_text = excluded.search_text, gateway = excluded.gateway, via_id = excluded.via_id, access_token_hash = excluded.access_token_hash";
     write_rows(tx, text, rows.collect::<Result<_>>()?).await?;
     let carried = "INSERT INTO carriers SELECT id, via_id FROM devices WHERE product_id = $1 AND via_id IS NOT NULL ON CONFLICT DO NOTHING";
     sql!(carried, product).run(tx).await.map(drop)
@@ -184,8 +184,11 @@ pub async fn by_address(
         .await
 }
 
-pub async fn by_token(on: impl Into<On<'_>>, token_hash: &str) -> Result<Option<DeviceId>> {
-    Ok(sql!("SELECT id FROM devices WHERE token_hash = $1", token_hash).numbers(on).await?.pop())
+pub async fn by_token(on: impl Into<On<'_>>, access_token_hash: &str) -> Result<Option<DeviceId>> {
+    Ok(sql!("SELECT id FROM devices WHERE access_token_hash = $1", access_token_hash)
+        .numbers(on)
+        .await?
+        .pop())
 }
 
 pub async fn child_by_name(db: &Db, gateway: DeviceId, name: &str) -> Result<Option<DeviceRow>> {
@@ -266,6 +269,10 @@ pub async fn count_in_product(db: &Db, product: ProductId) -> Result<i64> {
 
 pub async fn ids_in_product(on: impl Into<On<'_>>, product: ProductId) -> Result<Vec<DeviceId>> {
     sql!("SELECT id FROM devices WHERE product_id = $1", product).numbers(on).await
+}
+
+pub async fn ids_by_name(db: &Db, product: ProductId) -> Result<Vec<(String, DeviceId)>> {
+    sql!("SELECT name, id FROM devices WHERE product_id = $1", product).all(db).await
 }
 
 pub async fn names_in_product(tx: &mut Tx, product: ProductId) -> Result<Vec<String>> {

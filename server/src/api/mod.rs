@@ -10,6 +10,7 @@ mod endpoints;
 mod extract;
 mod firmware;
 mod groups;
+mod history_imports;
 mod notifications;
 mod people;
 mod products;
@@ -162,6 +163,9 @@ pub fn router() -> Router<Context> {
         .routes(routes!(reports::report))
         .routes(routes!(records::read_history))
         .routes(routes!(records::export_history))
+        .routes(routes!(history_imports::import_history))
+        .routes(routes!(history_imports::read_history_import))
+        .routes(routes!(history_imports::start_history_import))
         .routes(routes!(records::read_chart))
         .routes(routes!(records::read_connections))
         .routes(routes!(records::reprocess_device))

@@ -1,5 +1,7 @@
 //! Files going in and out, and the web app's routes for them, which are no server functions.
 
+use std::sync::Arc;
+
 use axum::{
     Extension, Json,
     body::{Body, Bytes, to_bytes},
@@ -10,8 +12,13 @@ use axum::{
 use futures_util::Stream;
 use muster_app::server::Visit;
 use muster_model::{
-    DeviceAddress, Problem, ProblemKind, fleet::DeviceFilter, history::ExportQuery, import::Import,
-    limits, simulation::EventTopic,
+    DeviceAddress, Problem, ProblemKind,
+    fleet::DeviceFilter,
+    history::ExportQuery,
+    history_import::{HistoryImport, HistoryImportQuery},
+    import::Import,
+    limits,
+    simulation::EventTopic,
 };
 use muster_platform::{Actor, Platform};
 use serde::Deserialize;
@@ -82,6 +89,37 @@ pub async fn uploaded(request: Request, what: &str, most_bytes: usize) -> Result
 
 pub async fn device_list(request: Request) -> Result<Bytes, Problem> {
     uploaded(request, "the file", limits::IMPORT_BYTES).await
+}
+
+pub async fn take_history(
+    platform: &Arc<Platform>,
+    actor: &Actor,
+    product: &str,
+    query: HistoryImportQuery,
+    request: Request,
+) -> Result<HistoryImport, Problem> {
+    platform.check_history_import(actor, product, &query).await?;
+    let file = uploaded(request, "the file", limits::HISTORY_FILE_BYTES).await?;
+    platform.import_history(actor, product, query, file).await
+}
+
+#[derive(Deserialize)]
+pub struct HistoryFile {
+    product: String,
+    device: Option<String>,
+    tz: Option<String>,
+}
+
+/// Answers with the page of its preview.
+pub async fn preview_history(
+    Extension(visit): Extension<Visit>,
+    Params(HistoryFile { product, device, tz }): Params<HistoryFile>,
+    request: Request,
+) -> Answer<Json<String>> {
+    let query = HistoryImportQuery { device, tz, preview: true, skip_errors: false };
+    let import =
+        take_history(&visit.platform, visit.signed_in()?, &product, query, request).await?;
+    Ok(Json(format!("/history-imports/{}", import.id)))
 }
 
 pub async fn import(

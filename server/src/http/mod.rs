@@ -54,6 +54,7 @@ pub fn router(context: Context, is_https: bool) -> Router {
         .fold(Router::new(), |router, path| router.route(path, post(app::server_function)))
         .route("/ui/live", get(live::signals))
         .route("/ui/import", post(files::import))
+        .route("/ui/import-history", post(files::preview_history))
         .route("/ui/import-model", post(files::import_model))
         .route("/ui/upload-image", post(images::upload))
         .route("/ui/model.json", get(files::model))

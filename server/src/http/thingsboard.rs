@@ -24,6 +24,7 @@ pub fn router() -> Router<Context> {
         .fold(Router::new(), |router, path| {
             router.route(&format!("/api/v1/{{token}}/{path}"), unsupported.clone())
         })
+        .route("/api/v1/provision", unsupported)
         .route("/api/v1/{token}/telemetry", report(true))
         .route("/api/v1/{token}/attributes", report(false).get(attributes))
 }

@@ -13,6 +13,7 @@ mod fleet;
 mod gateway;
 mod harness;
 mod history;
+mod history_import;
 mod ingest;
 mod integrations;
 mod isolation;

@@ -43,7 +43,7 @@ async fn send(product: &str, file: &File, is_preview: bool) -> Result<Import, Pr
 #[component]
 pub fn ImportPage() -> impl IntoView {
     view! {
-        <PageHead title="Import devices" />
+        <PageHead title="Import devices"><a class="button" href="/history-imports/new">"Import history"</a></PageHead>
         {crate::viewer::only_for(Role::Operator, move || loaded(|| (), |()| list_product_choices(), form))}
     }
     .into_any()

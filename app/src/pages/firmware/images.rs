@@ -44,7 +44,7 @@ async fn delete_image(id: i64) -> Result<String, AppError> {
 
 fn buttons(image: &Firmware) -> AnyView {
     let (id, question) = (image.id, format!("Delete {} {}?", image.product_key, image.version));
-    let consequence = "No device can be rolled back to it any more. Its version can be published again only with the same bytes.";
+    let consequence = "No device can be rolled back to it any more. If a device has been offered it, its version can be published again only with the same bytes.";
     let content = view! {
         {hidden("id", id)}
         {link("button", format!("/firmware/rollouts/new?image={id}"), "Roll out".into())}

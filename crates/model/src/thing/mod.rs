@@ -170,7 +170,12 @@ impl ThingModel {
         let mut taken = HashSet::new();
         for (name, property) in &self.properties {
             for spelling in std::iter::once(name).chain(&property.aliases) {
-                check_property_name(spelling)?;
+                check_property_name(spelling).map_err(|problem| {
+                    let name = names::allowed_property_name(spelling);
+                    Problem::invalid(format!(
+                        "{problem}; for a ThingsBoard device's key, name it {name}"
+                    ))
+                })?;
                 if !taken.insert(spelling) {
                     return Err(Problem::invalid(format!(
                         "\"{spelling}\" names more than one property"

@@ -3,7 +3,7 @@
 mod payloads;
 
 pub use payloads::{
-    AttributeRequest, ChildRequest, Reading, Sender, child_named, reply, telemetry,
+    AttributeRequest, ChildRequest, Reading, Sender, Telemetry, child_named, reply, telemetry,
 };
 use serde_json::json;
 use sha2::{Digest, Sha256};

@@ -3,13 +3,20 @@
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 
-use crate::{Json, JsonObject, ack::Failure, limits, message};
+use crate::{Json, JsonObject, ack::Failure, check_label, excerpt, limits, message};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Sender {
     Device,
     /// Its payload has a member for each child.
     Gateway,
+}
+
+#[derive(Debug, Default)]
+pub struct Telemetry {
+    pub readings: Vec<Reading>,
+    /// Why the first part that was left out was. It spoils no other.
+    pub fault: Option<Failure>,
 }
 
 /// The properties have the device's own names, which Muster may not allow.
@@ -50,7 +57,7 @@ pub struct ChildRequest {
 
 impl AttributeRequest {
     pub fn parse(payload: &[u8]) -> Result<Self, Failure> {
-        typed(payload)
+        if payload.is_empty() { Ok(Self::default()) } else { typed(payload) }
     }
 }
 
@@ -62,20 +69,23 @@ impl ChildRequest {
 
 fn typed<T: DeserializeOwned>(payload: &[u8]) -> Result<T, Failure> {
     serde_json::from_value(message::parse_object(payload)?.into()).map_err(|cause| {
-        Failure::invalid(format!(
-            "the message could not be read: {}",
-            crate::excerpt(&cause.to_string())
-        ))
+        Failure::invalid(format!("the message could not be read: {}", excerpt(&cause.to_string())))
     })
 }
 
 pub fn child_named(payload: &[u8]) -> Result<ChildRequest, Failure> {
     typed(payload)
+        .and_then(|request: ChildRequest| check_child_name(&request.device).map(|()| request))
+}
+
+fn check_child_name(name: &str) -> Result<(), Failure> {
+    check_label("a device's name", name).map_err(|problem| Failure::invalid(problem.message))
 }
 
 /// For attributes too, which have no time: among them `ts` is a key like any other.
-pub fn telemetry(payload: &[u8], sender: Sender, has_times: bool) -> Result<Vec<Reading>, Failure> {
-    let by_child = match (sender, parse(payload)?) {
+pub fn telemetry(payload: &[u8], sender: Sender, has_times: bool) -> Result<Telemetry, Failure> {
+    let (sent, is_lenient) = parse(payload)?;
+    let by_child = match (sender, sent) {
         (Sender::Device, own) => vec![(None, own)],
         (Sender::Gateway, Json::Object(children)) => {
             children.into_iter().map(|(name, own)| (Some(name), own)).collect()
@@ -86,11 +96,18 @@ pub fn telemetry(payload: &[u8], sender: Sender, has_times: bool) -> Result<Vec<
             ));
         }
     };
-    let mut readings = Vec::with_capacity(1);
+    let Telemetry { mut readings, mut fault } = Telemetry::default();
     for (child, own) in by_child {
+        if let Some(Err(failure)) = child.as_deref().map(check_child_name) {
+            fault.get_or_insert(failure);
+            continue;
+        }
         for item in if let Json::Array(items) = own { items } else { vec![own] } {
             let Json::Object(mut properties) = item else {
-                return Err(Failure::invalid("readings must be an object, or a list of objects"));
+                fault.get_or_insert_with(|| {
+                    Failure::invalid("readings must be an object, or a list of objects")
+                });
+                continue;
             };
             let mut timestamp = None;
             if has_times
@@ -98,39 +115,51 @@ pub fn telemetry(payload: &[u8], sender: Sender, has_times: bool) -> Result<Vec<
                 && properties.contains_key("ts")
             {
                 timestamp = properties.remove("ts").filter(|time| !time.is_null());
-                properties = properties
-                    .remove("values")
-                    .and_then(|values| serde_json::from_value(values).ok())
-                    .unwrap_or_default();
+                if let Some(Json::Object(values)) = properties.remove("values") {
+                    properties.extend(values);
+                }
+            }
+            // The lenient parser makes null of NaN, which is how a broken sensor shows.
+            if let Some((key, _)) =
+                properties.iter().find(|(_, value)| is_lenient && value.is_null())
+            {
+                fault.get_or_insert_with(|| {
+                    Failure::invalid(format!("{} is null, or no finite number", excerpt(key)))
+                });
             }
             properties.retain(|_, value| !value.is_null());
-            readings.push(Reading { child: child.clone(), timestamp, properties });
-            if readings.len() > limits::RECORDS_PER_MESSAGE {
+            if !properties.is_empty() {
+                readings.push(Reading { child: child.clone(), timestamp, properties });
+            }
+            if readings.len() > limits::THINGSBOARD_READINGS {
                 return Err(Failure::too_large(format!(
                     "the message has over {} records",
-                    limits::RECORDS_PER_MESSAGE
+                    limits::THINGSBOARD_READINGS
                 )));
             }
         }
     }
-    Ok(readings)
+    Ok(Telemetry { readings, fault })
 }
 
-/// ThingsBoard reads JSON leniently, and its own guides send `{temperature:25}`.
-fn parse(payload: &[u8]) -> Result<Json, Failure> {
-    message::parse_json(payload).or_else(|failure| {
+/// ThingsBoard reads JSON leniently, and its own guides send `{temperature:25}`. True if that was needed.
+fn parse(payload: &[u8]) -> Result<(Json, bool), Failure> {
+    message::parse_json(payload).map(|json| (json, false)).or_else(|failure| {
         let is_shallow =
             payload.iter().filter(|byte| b"[{".contains(byte)).count() <= limits::VALUE_DEPTH;
         let text = str::from_utf8(payload)
             .ok()
             .filter(|_| is_shallow && payload.len() <= limits::VALUE_BYTES);
-        text.and_then(|text| json5::from_str(text).ok()).ok_or(failure)
+        text.and_then(|text| Some((json5::from_str(text).ok()?, true))).ok_or(failure)
     })
 }
 
 /// As on `cmd/reply`. Any answer is a success, unless it has an `error` or says `"success": false`.
 pub fn reply(command_id: &str, answer: Json) -> Json {
-    match answer.get("error").filter(|error| !error.is_null()) {
+    match answer
+        .get("error")
+        .filter(|error| ![Json::Null, false.into(), 0.into(), "".into()].contains(error))
+    {
         None if answer["success"] != false => {
             json!({"id": command_id, "ok": true, "result": answer})
         }

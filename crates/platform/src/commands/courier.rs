@@ -130,7 +130,7 @@ impl Platform {
         call: &Command,
         again: bool,
     ) {
-        self.call_as_thingsboard(device, call, again);
+        self.call_as_thingsboard(device, call);
         let (id, request) = (call.id.clone(), call.request.clone());
         let message = CommandMessage {
             id,

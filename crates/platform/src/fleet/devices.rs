@@ -16,7 +16,7 @@ use serde_json::json;
 
 use crate::{
     Actor, Platform, Result, external::accounts::Access, people::differences, registry::Product,
-    secrets, tenants::check_device_quota, thingsboard::token_hash,
+    secrets, tenants::check_device_quota, thingsboard::access_token_hash,
 };
 
 const CREDENTIAL_CHARS: usize = 32;
@@ -97,7 +97,8 @@ impl Platform {
     ) -> Result<Device> {
         let (mut tx, mut row) = self.lock_device(actor, address).await?;
         let (before, patch) = (json!(self.describe(actor, &row).await?), patch_for(&row));
-        let (route_before, token_before) = ((row.via_id, row.disabled), row.token_hash.clone());
+        let (route_before, token_before) =
+            ((row.via_id, row.disabled), row.access_token_hash.clone());
         apply(&mut tx, &*self.find_product(actor, address.product_key()).await?, &mut row, patch)
             .await?;
         devices::update(&mut tx, &row).await?;
@@ -110,8 +111,8 @@ impl Platform {
         changed.as_object_mut().into_iter().for_each(|facts| {
             facts.retain(|key, _| !["online", "lastSeen"].contains(&key.as_str()))
         });
-        let has_lost_token = token_before.is_some() && token_before != row.token_hash;
-        if has_lost_token && row.token_hash.is_some() {
+        let has_lost_token = token_before.is_some() && token_before != row.access_token_hash;
+        if has_lost_token && row.access_token_hash.is_some() {
             changed["accessToken"] = "replaced".into();
         }
         let committed = match changed == json!({}) {
@@ -176,7 +177,7 @@ impl Platform {
         action: &str,
     ) -> Result<IssuedDevice> {
         let password = renew_credentials(&mut row);
-        row.token_hash = None;
+        row.access_token_hash = None;
         devices::update(&mut tx, &row).await?;
         let change = self.note_access(&mut tx, address, Access::Revoked).await?;
         let committed = self.commit_change(tx, actor, action, address, Json::Null).await;
@@ -244,7 +245,7 @@ impl Platform {
             overrides: row.overrides.clone(),
             disabled: row.disabled,
             simulated: row.simulation.is_some(),
-            has_access_token: row.token_hash.is_some(),
+            has_access_token: row.access_token_hash.is_some(),
             online: online && !row.disabled,
             last_seen,
             created_at: row.created_ms,
@@ -303,8 +304,8 @@ pub(super) async fn apply(
     }
     if let Some(token) = patch.access_token {
         token.as_deref().map(thingsboard::check_token).transpose()?;
-        row.token_hash = token.as_deref().map(token_hash);
-        if let Some(hash) = &row.token_hash
+        row.access_token_hash = token.as_deref().map(access_token_hash);
+        if let Some(hash) = &row.access_token_hash
             && devices::by_token(&mut *tx, hash).await?.is_some_and(|holder| holder != row.id)
         {
             return Err(Problem::conflict(TOKEN_IS_TAKEN));

@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod export;
+mod import;
 mod retention;
 mod rolling;
 mod series;
@@ -10,6 +11,7 @@ mod windows;
 
 use std::{ops::Range, time::Duration};
 
+pub use import::Imports;
 use jiff::tz::TimeZone;
 use muster_model::{
     DeviceAddress, DeviceId, Problem, Value, excerpt,

@@ -36,7 +36,11 @@ const RECORDS_AT_ONCE: usize = 5_000;
 const REMEMBERED_MARKS: usize = 500_000;
 
 #[derive(Default)]
-pub struct Marks(tokio::sync::Mutex<Marked>);
+pub struct Marks {
+    marked: tokio::sync::Mutex<Marked>,
+    /// Held from reading windows until their successors are saved, since imports make some too.
+    pub(super) rolling: tokio::sync::Mutex<()>,
+}
 
 #[derive(Default)]
 struct Marked {
@@ -46,9 +50,9 @@ struct Marked {
 }
 
 /// By property and start.
-type Windows = BTreeMap<(String, i64), Summary>;
+pub(super) type Windows = BTreeMap<(String, i64), Summary>;
 
-fn add(windows: &mut Windows, level: Level, property: String, summary: Summary) {
+pub(super) fn add(windows: &mut Windows, level: Level, property: String, summary: Summary) {
     let key = (property, level.around(summary.first_ms).start);
     match windows.get_mut(&key) {
         Some(window) => window.extend(summary),
@@ -56,7 +60,7 @@ fn add(windows: &mut Windows, level: Level, property: String, summary: Summary) 
     }
 }
 
-fn coarser(level: Level, finer: Windows) -> Windows {
+pub(super) fn coarser(level: Level, finer: Windows) -> Windows {
     let mut windows = Windows::new();
     finer
         .into_iter()
@@ -66,7 +70,7 @@ fn coarser(level: Level, finer: Windows) -> Windows {
 
 impl Platform {
     pub(crate) async fn mark_unrolled(&self, block: &Block) -> Result<()> {
-        let mut marked = self.marks.0.lock().await;
+        let mut marked = self.marks.marked.lock().await;
         let hours = block.entries.iter().filter_map(|entry| match &entry.change {
             Change::Reported { record, .. } => {
                 Some((entry.device, Level::Hour.around(record.time_ms).start))
@@ -92,7 +96,7 @@ impl Platform {
         self.clock.now_ms() - HOUR_MS - GRACE_MS
     }
 
-    /// The one task that makes rollups and prunes history.
+    /// The one task that rolls readings up and prunes history.
     pub(crate) async fn keep_rollups(self: Arc<Self>) {
         let (mut rest, mut pruned_ms) = (LOOK_EVERY, 0);
         while self.pause(rest).await {
@@ -120,14 +124,14 @@ impl Platform {
         // From here on, a record that history has yet to take marks its hour with a new stamp.
         self.await_history(self.feed.committed(), "rolled up").await?;
         let position = {
-            let mut marked = self.marks.0.lock().await;
+            let mut marked = self.marks.marked.lock().await;
             due.iter().for_each(|mark| _ = marked.waiting.remove(&(mark.device_id, mark.hour_ms)));
             marked.position
         };
         self.await_history(position, "rolled up").await?;
         due.sort_by_key(|mark| (mark.device_id, mark.hour_ms));
         let day_of = |mark: &Mark| (mark.device_id, Level::Day.around(mark.hour_ms));
-        let mut made = Vec::new();
+        let (_alone, mut made) = (self.marks.rolling.lock().await, Vec::new());
         for marks in due.chunk_by(|a, b| day_of(a) == day_of(b)) {
             let Some(first) = marks.first() else { continue };
             match self.registry.by_id(first.device_id).await? {
@@ -204,7 +208,7 @@ impl Platform {
     }
 
     /// Lays `new` over the stored windows of `times` and returns them all. What changes is added to `made`.
-    async fn merge(
+    pub(super) async fn merge(
         &self,
         device: DeviceId,
         level: Level,

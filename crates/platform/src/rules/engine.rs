@@ -305,6 +305,7 @@ impl<'a> Engine<'a> {
 /// Of an entry that is a record or its events: the record's time, and whether it is late.
 fn dated(entry: &Entry) -> Option<(i64, bool)> {
     match &entry.change {
+        Change::Reported { freshness: Freshness::Imported, .. } => None,
         Change::Reported { record, freshness } => {
             Some((record.time_ms, *freshness != Freshness::Current))
         }

@@ -37,7 +37,8 @@ impl Platform {
         });
     }
 
-    pub(crate) fn call_as_thingsboard(&self, device: &Known, call: &Command, again: bool) {
+    /// Never twice, even to the gateway of a child that was away: ThingsBoard's clients do not drop a repeat.
+    pub(crate) fn call_as_thingsboard(&self, device: &Known, call: &Command) {
         let (method, params) = (call.request.method.as_deref(), call.request.params.as_ref());
         let publication = |child: Option<&str>| {
             thingsboard::call(
@@ -47,7 +48,7 @@ impl Platform {
                 params.unwrap_or(&Json::Null),
             )
         };
-        self.publish_to(device, Some(&call.id), again, call.expires_at, publication);
+        self.publish_to(device, Some(&call.id), false, call.expires_at, publication);
     }
 
     /// `publication` is given the device's name at its gateway, if it goes there.
@@ -68,9 +69,7 @@ impl Platform {
         let child = (recipient != device.id())
             .then(|| device.row.alias.as_ref().unwrap_or(&device.row.name));
         let (topic, payload) = publication(child.map(String::as_str));
-        // That the gateway has it says nothing of a child that is away.
-        let commands =
-            command.filter(|_| self.presence.of(device.id()).0).into_iter().cloned().collect();
+        let commands = command.into_iter().cloned().collect();
         let offer = Offer {
             slot: command.cloned().unwrap_or_else(|| secrets::token(10)),
             revision: 0,

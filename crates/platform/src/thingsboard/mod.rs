@@ -12,7 +12,6 @@ use muster_model::{
     excerpt,
     message::parse_json,
     thingsboard::{self, AttributeRequest, Publication, Sender, Topic, child_named},
-    topic::Uplink,
 };
 use muster_store::{
     On, commands,
@@ -30,7 +29,9 @@ use crate::{
 
 /// What a message comes to.
 pub(crate) enum Meaning {
-    Native(Uplink, Bytes),
+    /// At least one. This and the next are in Muster's form.
+    Reports(Vec<Bytes>),
+    Reply(Bytes),
     Answer(Publication),
     /// With the answer, if the device waits for one.
     Refused(Failure, Option<Publication>),
@@ -43,23 +44,23 @@ impl From<Failure> for Meaning {
     }
 }
 
-pub(crate) fn token_hash(token: &str) -> String {
+pub(crate) fn access_token_hash(token: &str) -> String {
     hex::encode(secrets::digest(token))
 }
 
 /// Whether the device has a token, or its gateway has.
 pub(crate) async fn is_spoken_by(on: impl Into<On<'_>>, device: &DeviceRow) -> Result<bool> {
-    Ok(match device.via_id.filter(|_| device.token_hash.is_none()) {
+    Ok(match device.via_id.filter(|_| device.access_token_hash.is_none()) {
         Some(gateway) => {
-            devices::by_id(on, gateway).await?.is_some_and(|row| row.token_hash.is_some())
+            devices::by_id(on, gateway).await?.is_some_and(|row| row.access_token_hash.is_some())
         }
-        None => device.token_hash.is_some(),
+        None => device.access_token_hash.is_some(),
     })
 }
 
 impl Platform {
     pub(crate) async fn check_token(&self, token: &str) -> Result<Known> {
-        let device = match devices::by_token(&self.db, &token_hash(token)).await? {
+        let device = match devices::by_token(&self.db, &access_token_hash(token)).await? {
             Some(id) => self.registry.by_id(id).await?,
             None => None,
         };
@@ -92,13 +93,28 @@ impl Platform {
             Topic::Attributes(Sender::Device)
         };
         match self.understand(&reporter.0, topic, &payload).await? {
-            Meaning::Native(_, report) => self.report(reporter, report).await,
+            Meaning::Reports(mut reports) => {
+                let first = self.report(reporter, reports.remove(0)).await?;
+                self.commit_rest(&reporter.0, reports).await.map(|()| first)
+            }
             Meaning::Refused(failure, _) => {
                 self.keep_refusal(&reporter.0, payload, failure.clone()).await?;
                 Ok(Acknowledgement { error: Some(failure), ..Acknowledgement::default() })
             }
-            Meaning::Answer(_) | Meaning::Nothing => Ok(Acknowledgement::default()),
+            Meaning::Reply(_) | Meaning::Answer(_) | Meaning::Nothing => {
+                Ok(Acknowledgement::default())
+            }
         }
+    }
+
+    /// The batches after a message's first, which has paid for them all from the tenant's quota.
+    pub(crate) async fn commit_rest(&self, device: &Known, reports: Vec<Bytes>) -> Result<()> {
+        for report in reports {
+            let room = self.queue.reserve(report.len()).await?;
+            let prepared = self.prepare_report(device.clone(), report, self.clock.now_ms()).await?;
+            room.commit(Work::Report(prepared), Reply::OverMqtt).await?;
+        }
+        Ok(())
     }
 
     /// For what has no form of Muster's, and so cannot be processed again.
@@ -162,7 +178,17 @@ impl Platform {
             }
             Topic::Unsupported(what) => unsupported(what).into(),
             of_child => match child_named(payload) {
-                Ok(request) => self.understand_gateway(sender, of_child, request).await?,
+                Ok(request) => {
+                    let nothing = thingsboard::child_attribute_answer(&request, Default::default());
+                    match self.understand_gateway(sender, of_child, request).await? {
+                        Meaning::Refused(failure, _)
+                            if of_child == Topic::ChildAttributeRequest =>
+                        {
+                            Meaning::Refused(failure, Some(nothing))
+                        }
+                        meaning => meaning,
+                    }
+                }
                 Err(failure) => failure.into(),
             },
         })
@@ -179,7 +205,7 @@ impl Platform {
         let mut reply = thingsboard::reply(&call.id, answer);
         (reply["productKey"], reply["deviceId"]) =
             (json!(device.row.product_key), json!(device.row.name));
-        Ok(Meaning::Native(Uplink::CommandReply, reply.to_string().into()))
+        Ok(Meaning::Reply(reply.to_string().into()))
     }
 }
 

@@ -2,16 +2,15 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use bytes::Bytes;
 use muster_model::{
     DeviceAddress, JsonObject,
     ack::Failure,
-    allowed_property_name,
+    allowed_property_name, limits,
     message::Origin,
     thing::{Property, check_property_name},
-    thingsboard::{Reading, Sender, telemetry},
-    topic::Uplink,
+    thingsboard::{Reading, Sender, Telemetry, telemetry},
 };
-use serde_json::json;
 
 use super::{Meaning, children::NOT_A_GATEWAY};
 use crate::{Platform, Result, registry::Known};
@@ -29,8 +28,12 @@ impl Platform {
         }
         // It bounds what is parsed at one time.
         let room = self.queue.reserve(payload.len()).await?;
-        let readings = match telemetry(payload, kind, has_times) {
-            Ok(readings) => readings,
+        let Telemetry { readings, fault } = match telemetry(payload, kind, has_times) {
+            Ok(Telemetry { readings, fault: Some(failure) }) if readings.is_empty() => {
+                return Ok(failure.into());
+            }
+            Ok(Telemetry { readings, .. }) if readings.is_empty() => return Ok(Meaning::Nothing),
+            Ok(telemetry) => telemetry,
             Err(failure) => return Ok(failure.into()),
         };
         let names =
@@ -51,17 +54,24 @@ impl Platform {
                 record.insert("productKey".into(), child.product_key().into());
                 record.insert("deviceId".into(), child.name().into());
             }
-            records.push(record);
+            records.push(serde_json::to_vec(&record).unwrap_or_default());
         }
-        let report = match &records[..] {
-            [only] if kind == Sender::Device => serde_json::to_vec(only).unwrap_or_default(),
-            _ => json!({"records": records}).to_string().into_bytes(),
+        let reports = match records.len() {
+            1 if kind == Sender::Device => records.into_iter().map(Bytes::from).collect(),
+            _ => batches(records),
         };
-        drop((records, room));
+        drop(room);
         if let Some(failure) = obstacle {
-            Box::pin(self.keep_refusal(sender, Default::default(), failure)).await?;
+            Box::pin(self.keep_refusal(sender, Bytes::new(), failure)).await?;
         }
-        Ok(Meaning::Native(Uplink::Report, report.into()))
+        if let Some(failure) = fault {
+            let failure = Failure::invalid(format!(
+                "a part was left out, and the rest taken: {}",
+                failure.message
+            ));
+            Box::pin(self.keep_refusal(sender, Bytes::copy_from_slice(payload), failure)).await?;
+        }
+        Ok(Meaning::Reports(reports))
     }
 
     /// Gives keys names that Muster allows. A product that learns takes each such key as the label.
@@ -95,4 +105,20 @@ impl Platform {
         }
         Ok(renamed)
     }
+}
+
+/// As few as hold them. Muster's form is the longer, so one message may need several.
+fn batches(records: Vec<Vec<u8>>) -> Vec<Bytes> {
+    let (mut batches, mut rest) = (Vec::new(), &records[..]);
+    while !rest.is_empty() {
+        let mut bytes = 0;
+        let fitting = rest.iter().take(limits::RECORDS_PER_MESSAGE).take_while(|record| {
+            bytes += record.len() + 1;
+            bytes <= limits::MESSAGE_BYTES / 2
+        });
+        let batch;
+        (batch, rest) = rest.split_at(fitting.count().max(1));
+        batches.push([&br#"{"records":["#[..], &batch.join(&b','), b"]}"].concat().into());
+    }
+    batches
 }

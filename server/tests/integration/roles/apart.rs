@@ -41,6 +41,7 @@ fn is_aimed(what: &str) -> bool {
         "thermo",
         "id=1",
         "id=3",
+        "import?id=2",
         "image=1",
         "POST /rollouts",
         "/1",

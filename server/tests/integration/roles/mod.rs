@@ -77,6 +77,9 @@ async fn furnished() -> TestApp {
     app.api.patch(D1, json!({"label": PRIVATE})).await.expect(200);
     app.api.put(&format!("{D1}/groups/1"), json!({})).await.expect(204);
 
+    let file =
+        app.api.request(reqwest::Method::POST, "/products/thermo/history-imports?preview=true");
+    Reply::to(file.body(format!("time,device,note\n{},d1,{PRIVATE}", app.now()))).await.expect(202);
     furnish_firmware(&app).await;
     let seen = "INSERT INTO sightings VALUES ('thermo', 'seen', 0, 0, 1, x''), ('spare', 'seen', 0, 0, 1, x'')";
     sqlx::Executor::execute(&mut app.database().await, seen).await.unwrap();

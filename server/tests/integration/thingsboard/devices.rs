@@ -6,7 +6,7 @@ use super::*;
 async fn telemetry_is_stored_in_each_of_its_forms() {
     let app = start().await;
     let (mut device, now) = (add(&app, "a", false).await, app.now());
-    let at = |ago: i64, temp: i64| json!({"ts": now - ago, "values": {"temp": temp, "hum": null}});
+    let at = |ago: i64, temp: i64| json!({"ts": now - ago, "values": {"temp": temp, "hum": null}, "beside": 1});
     for payload in [
         at(3_000, 1).to_string(),
         json!([at(2_000, 2), at(1_000, 3)]).to_string(),
@@ -20,6 +20,7 @@ async fn telemetry_is_stored_in_each_of_its_forms() {
         [(now - 3_000, json!(1.0)), (now - 2_000, json!(2.0)), (now - 1_000, json!(3.0))]
     );
     assert_eq!(points[3].1, 4.0);
+    assert_eq!(app.api.points(&path("a"), "beside").await.len(), 3);
 
     say(&mut device, ATTRIBUTES, json!({"Fan speed (rpm)": 900, "Fan speed [rpm]": 5, "ts": 1}))
         .await;
@@ -89,6 +90,7 @@ async fn what_cannot_be_served_is_kept_with_its_cause_and_ends_no_connection() {
     for (topic, payload, cause) in [
         (TELEMETRY, "{", "not valid JSON"),
         (TELEMETRY, "[1]", "a list of objects"),
+        (TELEMETRY, "{temp:NaN,hum:1}", "no finite number"),
         (TELEMETRY, &"[".repeat(10_000), "not valid JSON"),
         (TELEMETRY, r#"{"temp": "warm"}"#, "\"temp\""),
         ("v1/devices/me/claim", "{}", "does not support claiming"),

@@ -39,11 +39,46 @@ async fn a_gateway_creates_its_children_and_speaks_for_no_other_device() {
         json!({"id": 4, "device": "d1", "client": true}),
     )
     .await;
-    assert_eq!(ask(&mut gateway, json!({})).await, json!({}));
+    assert_eq!(gateway.next_message().await.1, json!({"id": 4, "device": "d1", "values": {}}));
 
     assert!(app.api.is_online(&child).await);
     say(&mut gateway, "v1/gateway/disconnect", json!({"device": "Küche/2"})).await;
     assert!(!app.api.is_online(&child).await);
+
+    // Its answer brings the child back, which must not bring the call again.
+    app.api.desire(&child, json!({"fan": null})).await;
+    assert_eq!(gateway.next_message().await.1["data"], json!({"deleted": ["fan"]}));
+    assert!(
+        app.api.post(&format!("{child}/commands"), json!({"method": "dispense"})).await.status
+            < 300
+    );
+    let id = gateway.next_message().await.1["data"]["id"].clone();
+    say(
+        &mut gateway,
+        "v1/gateway/rpc",
+        json!({"device": "Küche/2", "id": id, "data": {"error": false}}),
+    )
+    .await;
+    assert_eq!(ask(&mut gateway, json!({})).await, json!({}));
+    assert_eq!(app.api.list(&child, "commands").await[0]["status"], "confirmed");
+}
+
+#[tokio::test]
+async fn a_backlog_is_stored_whole_however_it_grows_and_whatever_is_beside_it() {
+    let app = start().await;
+    let (mut gateway, name) = (add(&app, "g", true).await, "n".repeat(64));
+    let reading = |number: i64| json!({"ts": app.now() - 20_000 + number, "values": {"temp": 1}});
+    let backlog = Json::from_iter((0..9_000).map(reading));
+    say(
+        &mut gateway,
+        CHILDREN,
+        json!({&name: backlog, "odd": 5, "x".repeat(30_000): [{"temp": 1}]}),
+    )
+    .await;
+    assert_eq!(app.api.points(&path(&name), "temp").await.len(), 9_000);
+    assert_mentions(&last_refusal(&app, "g").await, "a part was left out");
+    say(&mut gateway, "v1/gateway/connect", json!({"device": "x".repeat(201)})).await;
+    assert_mentions(&last_refusal(&app, "g").await, "longer than 200");
 }
 
 #[tokio::test]

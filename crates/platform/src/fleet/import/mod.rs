@@ -221,7 +221,13 @@ impl Importing<'_> {
             None => {}
         }
         let facts = |row: &DeviceRow| {
-            (row.label.clone(), row.tags.clone(), row.gateway, row.via_id, row.token_hash.clone())
+            (
+                row.label.clone(),
+                row.tags.clone(),
+                row.gateway,
+                row.via_id,
+                row.access_token_hash.clone(),
+            )
         };
         let (effect, credentials) = match before {
             Some(before) if facts(&before) == facts(&row) => {
@@ -234,8 +240,8 @@ impl Importing<'_> {
                     .extend((before.gateway && !row.gateway).then_some((row.id, line)));
                 self.revoked.extend(
                     before
-                        .token_hash
-                        .filter(|hash| Some(hash) != row.token_hash.as_ref())
+                        .access_token_hash
+                        .filter(|hash| Some(hash) != row.access_token_hash.as_ref())
                         .map(|_| row.id),
                 );
                 self.updated.push((row.id, row.via_id != before.via_id));

@@ -2,17 +2,16 @@
 
 mod header;
 mod numbers;
-mod times;
 
 use csv::StringRecord;
 use indexmap::IndexSet;
 use jiff::tz::TimeZone;
 use muster_model::{ContentHash, Problem, excerpt, limits, time};
-pub use times::Moment;
 
+use self::header::Header;
 pub use self::header::ValueColumn;
-use self::{header::Header, times::Calendar};
-use crate::{Result, notation::Notation, table::Table};
+pub use crate::calendar::Moment;
+use crate::{Result, calendar::Calendar, notation::Notation, table::Table};
 
 /// Between the cells of [`Row::values`]. One allocation a row keeps a large register small.
 const BETWEEN: &str = "\u{1F}";

@@ -1,15 +1,6 @@
 use muster_model::{ContentHash, limits};
 
-use crate::notation::readings_of;
-
-/// The one whole number that it can mean. `1.000` is a thousand, since nobody gives a count three decimals.
-pub(super) fn whole(text: &str) -> Option<i64> {
-    let whole = |plain: String| {
-        let (digits, fraction) = plain.split_once('.').unwrap_or((&plain, ""));
-        digits.parse().ok().filter(|_| fraction.bytes().all(|digit| digit == b'0'))
-    };
-    readings_of(text).filter_map(whole).max()
-}
+use crate::notation::whole;
 
 pub(super) fn seq(text: &str) -> Result<u64, &'static str> {
     let seq = text.parse().ok().or_else(|| u64::try_from(whole(text)?).ok());

@@ -1,3 +1,5 @@
+//! Dates and times as people and spreadsheets write them.
+
 use jiff::{
     civil::{Date, Time},
     fmt::strtime::BrokenDownTime,
@@ -8,8 +10,7 @@ use muster_model::{
     time::{self, DAY_MS, MINUTE_MS, SECOND_MS},
 };
 
-use super::numbers;
-use crate::notation::readings_of;
+use crate::notation::{self, readings_of};
 
 const MONTHS: [&str; 12] =
     ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
@@ -77,8 +78,7 @@ impl Calendar {
         let (date, (time, precision_ms, offset)) =
             (self.date(&date)?, time_of_day(&clock).ok_or(UNREADABLE)?);
         let zone = offset.map(TimeZone::fixed).or_else(|| self.zone.clone());
-        let zone =
-            zone.ok_or("has no offset: give the register's time zone, such as Europe/Berlin")?;
+        let zone = zone.ok_or("has no offset: give the file's time zone, such as Europe/Berlin")?;
         let instant = zone.to_ambiguous_timestamp(date.to_datetime(time)).unambiguous();
         let instant =
             instant.map_err(|_| "falls where the clocks changed: write it with its offset")?;
@@ -115,7 +115,7 @@ fn unix_time(text: &str, number: &str) -> Result<Moment, &'static str> {
             .filter_map(|number| time::parse(&number.into(), None).ok())
             .find(is_plausible)
     };
-    let whole = numbers::whole(text).filter(|whole| is_plausible(&time::integer_to_ms(*whole)));
+    let whole = notation::whole(text).filter(|whole| is_plausible(&time::integer_to_ms(*whole)));
     let ms = whole.map(time::integer_to_ms).or_else(with_fraction);
     let ms = ms.ok_or("is not Unix time after 2000: if it is a spreadsheet's day number, give the column a date format")?;
     Ok(Moment {

@@ -99,6 +99,7 @@ fn facts(import: &HistoryImport, clock: PageClock) -> AnyView {
         counted("Values to keep as readings", import.raw),
         counted("Values for the rollups only", import.rolled_up),
         counted("Values that are too old to keep", import.too_old),
+        counted("Repeats in the file, which are left out", import.repeated),
         counted("Readings that history already had", import.already_stored),
         listed("Properties", &import.properties),
         listed("New to the product", &import.new_properties),

@@ -51,6 +51,8 @@ pub struct HistoryImport {
     pub rolled_up: u64,
     /// They are older than the rollups' retention, or are old text, which has no rollups.
     pub too_old: u64,
+    /// The file has them more than once, at the same time.
+    pub repeated: u64,
     /// How many of `raw` and `rolledUp` have been dealt with.
     pub done: u64,
     /// Of `raw`, those that history had.

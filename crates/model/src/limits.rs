@@ -46,8 +46,6 @@ pub const HISTORY_FILE_BYTES: usize = 128 * 1024 * 1024;
 pub const IMPORTED_VALUES: usize = 2_000_000;
 /// Of a file of history, counting those that are not used.
 pub const IMPORTED_KEYS: usize = 10_000;
-/// Of one device in one millisecond, each of which is compared with all that history has then.
-pub const IMPORTED_AT_ONE_TIME: usize = 10_000;
 /// Previewed or running, on the whole server.
 pub const HISTORY_IMPORTS_AT_ONCE: usize = 4;
 

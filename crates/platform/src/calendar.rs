@@ -50,6 +50,15 @@ fn parts_of(date: &str) -> Option<[&str; 3]> {
     parts.last_chunk().copied().filter(|_| parts.len() <= 4)
 }
 
+/// As in `26-01-31`, which up to that year is as likely as 26 January 2031.
+pub fn may_start_with_year(text: &str, latest: i16) -> bool {
+    let (date, _) = split(text);
+    let is_short =
+        |parts: &[&str; 3]| parts.iter().all(|part| part.len() == 2) && parts[0] != parts[2];
+    let year = parts_of(&date).filter(is_short).and_then(|[first, ..]| first.parse::<i16>().ok());
+    date.contains('-') && year.is_some_and(|year| 2000 + year <= latest)
+}
+
 fn month_named(part: &str) -> Option<i8> {
     let part = part.to_lowercase();
     (1..).zip(MONTHS).find_map(|(number, name)| part.starts_with(name).then_some(number))
@@ -90,7 +99,8 @@ impl Calendar {
         let [year, month, day] = match (self.has_day_first, self.has_month_first) {
             _ if month_named(a).is_some() => [c, a, b],
             _ if a.len() == 4 && a.parse::<u16>().is_ok() => [a, b, c],
-            _ if month_named(b).is_some() || text.contains('.') || a == b => [c, b, a],
+            _ if month_named(b).is_some() || a == b => [c, b, a],
+            (false, false) if text.contains('.') => [c, b, a],
             (true, false) => [c, b, a],
             (false, true) => [c, a, b],
             _ => return Err("could have the day or the month first: write it as 2026-01-31"),

@@ -38,6 +38,15 @@ impl Notation {
         self.has_point |= separator == b',' && !self.has_comma;
     }
 
+    /// In place of [`Self::settle`], where a wrong guess would be stored. Only an unquoted cell suggests a point, and
+    /// then not in a count.
+    pub fn between_commas(self, text: &str, is_count: bool) -> Self {
+        match self.has_point || text.contains(',') {
+            true => self,
+            false => Self { has_point: self.has_comma || !is_count, ..self },
+        }
+    }
+
     pub fn readings_of(self, text: &str) -> impl Iterator<Item = String> {
         let is_possible =
             move |mark| self.has_point == self.has_comma || self.has_point == (mark == '.');
@@ -52,17 +61,29 @@ fn readings_by_mark(text: &str) -> impl Iterator<Item = (char, String)> {
         '！'..='～' => char::from_u32(u32::from(letter) - 0xFEE0).unwrap_or(letter),
         _ => letter,
     };
-    let text: String =
-        text.chars().filter(|letter| !GROUPING.contains(letter)).map(narrow).collect();
+    let text: String = text.trim_matches(GROUPING).chars().map(narrow).collect();
     [('.', ','), (',', '.')].into_iter().filter_map(move |(point, group)| {
         let (whole, fraction) =
             text.split_once(point).map_or((&*text, None), |(whole, rest)| (whole, Some(rest)));
-        let is_grouped_well = whole.rsplit_once(group).is_none_or(|(first, last)| {
-            last.len() == 3 && !first.trim_start_matches('-').starts_with('0')
-        });
+        let is_grouped_well = is_grouped_well(whole, group);
         let plain = whole.replace(group, "")
             + &fraction.map(|digits| format!(".{digits}")).unwrap_or_default();
+        let plain = plain.replace(GROUPING, "");
         (is_grouped_well && plain.parse::<f64>().is_ok_and(f64::is_finite))
             .then_some((point, plain))
     })
+}
+
+/// In threes, or as in India. So an address such as `10.0.0.100` is no number.
+fn is_grouped_well(whole: &str, mark: char) -> bool {
+    let digits = whole.trim_start_matches(['-', '+']).trim_start_matches(GROUPING);
+    match Vec::from_iter(digits.split(|letter| letter == mark || GROUPING.contains(&letter)))[..] {
+        [first, ref middle @ .., last] => {
+            let are_of = |size| {
+                (1..=size).contains(&first.len()) && middle.iter().all(|group| group.len() == size)
+            };
+            last.len() == 3 && !first.starts_with('0') && (are_of(3) || mark == ',' && are_of(2))
+        }
+        _ => true,
+    }
 }

@@ -57,6 +57,15 @@ async fn history_that_is_imported_twice_is_stored_once_and_sets_nothing_off(on: 
     let old = format!("temp&from={last_year}&to={}&every=1d", last_year + DAY_MS);
     assert_eq!(api.values(D1, &format!("{old}&agg=count")).await, json!([2]));
     assert_eq!(api.values(D1, &format!("{old}&agg=max")).await, json!([14.0]));
+    // An hour whose minutes are no longer kept takes later readings, once.
+    let later = format!("time,temp\n{0},50\n{0},50", last_year + 60_000);
+    for _ in 0..2 {
+        assert_eq!(
+            finished(api, &post(api, "device=d1", &later).await.expect(202)).await["repeated"],
+            1
+        );
+        assert_eq!(api.values(D1, &format!("{old}&agg=count")).await, json!([3]));
+    }
     assert_eq!(api.shadow(D1).await["reported"], json!({"temp": 20.0}));
     assert_eq!(api.statuses(D1).await, json!(["queued"]));
     // Rules have passed the import by the time this one has fired.
@@ -84,6 +93,7 @@ async fn a_file_as_people_save_it_is_read_as_a_clean_one() {
         "time,device,temp\n2024-01-31T14:05:00Z,d1,21.5\n2024-02-01T14:05:00Z,d1,-1.25",
         "\u{FEFF}Export;;\r\n\r\nTimestamp;Device Name;TEMP (°C)\r\n31.01.2024 15:05;d1;21,5\r\n;;\r\n01.02.2024 15:05;d1;-1,250\r\n",
         "Date\tTime\tDevice\tTemp\n1/31/2024\t3:05 PM\td1\t21.5\n2/1/2024\t3:05 PM\td1\t'-1.25",
+        "Date,Time (UTC),device,,temp\n01.31.2024,14:05,d1,x,21.5\n02.01.2024,14:05,d1,y,-1.250",
         "entity_name,key,ts,value,unit\nd1,temp,1706709900000,\"21,5\",C\nd1,Temp,1706796300,\"-1,25\",C",
     ] {
         let preview = post(&app.api, "preview=true", file).await.expect(202);
@@ -110,7 +120,16 @@ async fn what_is_wrong_or_could_mean_two_things_is_named_and_stores_nothing() {
         ),
         (format!("time;device;count\n{now};d1;1.500"), "could be 1.500 or 1500"),
         (format!("time,device,temp\n{now},d1,1,5"), "more cells than the header"),
-        (format!("time,device,temp\n{now},d1,n/a"), "not a number"),
+        (format!("time,device,temp\n{now},d1,10.0.0.100"), "not a number"),
+        (format!("time,device,temp\n{now},d1,1 2"), "not a number"),
+        (format!("time,device,temp\n{now},d1,\"21,125\""), "could be"),
+        (format!("time,device,temp\n{now},d1,1.250\n{now},d1,\"21,5\""), "could be"),
+        (format!("time,device,count\n{now},d1,12.000"), "could be"),
+        (
+            format!("time,device,temp,hum\n{now},d1,1,2\ntime,device,hum,temp"),
+            "line 3 is a second header",
+        ),
+        ("time,device,temp\n24-12-13 10:00Z,d1,1".into(), "the year or the day"),
         (format!("time,device,temp\n{},d1,1", now + DAY_MS), "in the future"),
         ("time,device,temp\n01/02/2024 10:00Z,d1,1".into(), "the day or the month"),
         ("time,device,temp\n2024-01-02 10:00,d1,1".into(), "has no offset"),
@@ -152,4 +171,17 @@ async fn a_long_file_is_stored_whole_and_a_product_that_learns_takes_its_keys() 
             .await;
         assert_eq!(days.iter().map(|(_, count)| count.as_i64().unwrap()).sum::<i64>(), count);
     }
+}
+
+#[tokio::test]
+async fn an_export_that_is_imported_again_adds_nothing() {
+    let (app, _) = TestApp::with_device().await;
+    for note in ["=1+1", " padded\n", "two\r\nlines"] {
+        let report = json!({"properties": {"note": note, "temp": 1.125, "count": 1_000}});
+        app.api.post(&format!("{D1}/reports"), report).await.expect(200);
+    }
+    let export = app.api.get(&format!("{D1}/history.csv")).await.text;
+    let import = finished(&app.api, &post(&app.api, "device=d1", &export).await.expect(202)).await;
+    assert_eq!(import["alreadyStored"], import["raw"]);
+    assert_eq!(app.api.points(D1, "note").await.len(), 3);
 }

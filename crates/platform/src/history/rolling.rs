@@ -207,8 +207,7 @@ impl Platform {
         Ok(minutes)
     }
 
-    /// Lays `new` over the stored windows of `times` and returns them all. What changes is added to `made`.
-    pub(super) async fn merge(
+    async fn merge(
         &self,
         device: DeviceId,
         level: Level,
@@ -216,22 +215,35 @@ impl Platform {
         new: Windows,
         made: &mut Vec<Rollup>,
     ) -> Result<Windows> {
-        let stored = self.history.rollups(device, None, level, times).await?.into_iter();
-        let mut windows: Windows = stored
-            .map(|rollup| ((rollup.property.clone(), rollup.start_ms()), rollup.summary))
-            .collect();
-        for (key, summary) in new {
-            if windows.get(&key).is_none_or(|held| held.count <= summary.count && *held != summary)
-            {
-                made.push(Rollup {
-                    device,
-                    property: key.0.clone(),
-                    level,
-                    summary: summary.clone(),
-                });
-                windows.insert(key, summary);
-            }
-        }
-        Ok(windows)
+        Ok(lay_over(self.stored_windows(device, level, times).await?, device, level, new, made))
     }
+
+    pub(super) async fn stored_windows(
+        &self,
+        device: DeviceId,
+        level: Level,
+        times: Range<i64>,
+    ) -> Result<Windows> {
+        let stored = self.history.rollups(device, None, level, times).await?.into_iter();
+        Ok(stored
+            .map(|rollup| ((rollup.property.clone(), rollup.start_ms()), rollup.summary))
+            .collect())
+    }
+}
+
+/// Lays `new` over the stored `windows` and returns them all. What changes is added to `made`.
+pub(super) fn lay_over(
+    mut windows: Windows,
+    device: DeviceId,
+    level: Level,
+    new: Windows,
+    made: &mut Vec<Rollup>,
+) -> Windows {
+    for (key, summary) in new {
+        if windows.get(&key).is_none_or(|held| held.count <= summary.count && *held != summary) {
+            made.push(Rollup { device, property: key.0.clone(), level, summary: summary.clone() });
+            windows.insert(key, summary);
+        }
+    }
+    windows
 }

@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 
 use csv::StringRecord;
+use jiff::tz::TimeZone;
 use muster_model::{Problem, allowed_property_name};
 
 use crate::{
     Result,
+    history::named_zone,
     registry::Product,
     table::{Table, simplified},
 };
@@ -27,13 +29,13 @@ pub struct Columns {
     header: StringRecord,
 }
 
-/// A title without its unit, as in `Temperature (°C)`.
-fn bare(title: &str) -> &str {
-    title.split(['(', '[']).next().unwrap_or(title)
+/// A title, and what it has in brackets, as in `Temperature (°C)`.
+fn bracketed(title: &str) -> (&str, &str) {
+    title.trim_end_matches([')', ']']).split_once(['(', '[']).unwrap_or((title, ""))
 }
 
 fn column_of(title: &str) -> Option<Column> {
-    Some(match simplified(title).as_str() {
+    Some(match simplified(bracketed(title).0).as_str() {
         "time" | "timestamp" | "ts" | "datetime" => Column::Time,
         "date" => Column::Date,
         "device" | "devicename" | "deviceid" | "name" | "entity" | "entityname" => Column::Device,
@@ -48,8 +50,9 @@ pub fn rank(titles: &StringRecord) -> Option<usize> {
     known.iter().any(|column| matches!(column, Column::Time | Column::Date)).then_some(known.len())
 }
 
-/// By its name or an alias, or else by the one name or label that it is a spelling of.
-pub fn property_called<'a>(product: &'a Product, title: &str) -> Option<&'a String> {
+/// By its name or an alias, or else by the one name or label that it is a spelling of. What is in brackets must be
+/// its unit, since in a long file `temp (max)` is another key than `temp`.
+fn property_called<'a>(product: &'a Product, title: &str, is_long: bool) -> Option<&'a String> {
     let spelt = |title: &str| {
         let wanted = Some(simplified(title)).filter(|wanted| !wanted.is_empty())?;
         let mut found = product.model.properties.iter().filter(|(name, property)| {
@@ -61,14 +64,25 @@ pub fn property_called<'a>(product: &'a Product, title: &str) -> Option<&'a Stri
         });
         found.next().filter(|_| found.next().is_none())
     };
-    let exact = product.property(&allowed_property_name(title));
-    exact.or_else(|| spelt(title)).or_else(|| spelt(bare(title))).map(|(name, _)| name)
+    let (bare, given) = bracketed(title);
+    let with_unit = || {
+        spelt(bare).filter(|(_, property)| {
+            property.unit.as_ref().map_or(!is_long, |unit| simplified(unit) == simplified(given))
+        })
+    };
+    product
+        .property(&allowed_property_name(title))
+        .or_else(|| spelt(title))
+        .or_else(with_unit)
+        .map(|(name, _)| name)
 }
 
 impl Columns {
     pub fn of(table: &Table, product: &Product) -> Result<Self> {
-        let has = |wanted| table.header.iter().any(|title| column_of(title) == Some(wanted));
-        let is_long = has(Column::Key) && has(Column::Value);
+        let titled = |wanted| table.header.iter().find(|title| column_of(title) == Some(wanted));
+        let is_long = titled(Column::Key).zip(titled(Column::Value)).is_some_and(|(key, value)| {
+            product.property(key).is_none() || product.property(value).is_none()
+        });
         let (mut places, mut others) = (HashMap::new(), Vec::new());
         for (place, title) in table.header.iter().enumerate().filter(|(_, title)| !title.is_empty())
         {
@@ -87,15 +101,41 @@ impl Columns {
                 None => others.push(place),
             }
         }
+        let columns = Self { places, others, header: table.header.clone() };
         let mut taken = HashMap::new();
-        for place in others.iter().copied().filter(|_| !is_long) {
-            if let Some(earlier) = property_called(product, &table.header[place])
-                .and_then(|name| taken.insert(name, place))
+        for place in columns.others.iter().copied().filter(|_| !is_long) {
+            let title = &table.header[place];
+            if let Some(earlier) =
+                taken.insert(columns.property(product, title).map_or(title, String::as_str), place)
             {
                 return Err(Problem::invalid(table.same_meaning([earlier, place])));
             }
         }
-        Ok(Self { places, others, header: table.header.clone() })
+        Ok(columns)
+    }
+
+    pub fn property<'a>(&self, product: &'a Product, title: &str) -> Option<&'a String> {
+        property_called(product, title, self.places.contains_key(&Column::Key))
+    }
+
+    /// As in `Time (UTC)`.
+    pub fn zone(&self) -> Result<Option<TimeZone>> {
+        let titles = [Column::Time, Column::Date]
+            .into_iter()
+            .filter_map(|column| self.cell(&self.header, column));
+        let is_zone = |name: &&str| {
+            TimeZone::get(name).is_ok()
+                || ["UTC", "GMT"].iter().any(|start| name.starts_with(start))
+        };
+        titles.map(|title| bracketed(title).1.trim()).find(is_zone).map(named_zone).transpose()
+    }
+
+    /// Those, counting from 1, that have no title and are not empty in this row.
+    pub fn untitled<'a>(&'a self, cells: &'a StringRecord) -> impl Iterator<Item = usize> {
+        let columns = (1..).zip(self.header.iter().zip(cells));
+        columns
+            .filter(|(_, (title, cell))| title.is_empty() && !cell.is_empty())
+            .map(|(number, _)| number)
     }
 
     fn cell<'a>(&self, cells: &'a StringRecord, column: Column) -> Option<&'a str> {

@@ -1,10 +1,10 @@
 //! Reads a file of history, twice: first for its properties and its way of writing dates and numbers.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use csv::StringRecord;
 use indexmap::IndexMap;
-use jiff::tz::TimeZone;
+use jiff::{Timestamp, tz::TimeZone};
 use muster_model::{
     DeviceId, Json, Problem, ProblemKind, Value, allowed_device_name, allowed_property_name,
     as_label, excerpt,
@@ -16,10 +16,10 @@ use muster_model::{
     time,
 };
 
-use super::columns::{Columns, property_called, rank};
+use super::columns::{Columns, rank};
 use crate::{
     Result,
-    calendar::Calendar,
+    calendar::{Calendar, may_start_with_year},
     notation::{self, Notation},
     registry::Product,
     table::Table,
@@ -57,6 +57,8 @@ pub struct Setting<'a> {
 struct Reader<'a> {
     setting: Setting<'a>,
     calendar: Calendar,
+    year: i16,
+    separator: u8,
     notation: Notation,
     /// Each title or key, with its property's place if it has one.
     places: HashMap<String, Option<usize>>,
@@ -86,7 +88,11 @@ pub fn read(bytes: &[u8], setting: Setting) -> Result<(HistoryImport, Contents)>
         ..HistoryImport::default()
     };
     let mut reader = Reader {
-        calendar: Calendar::new(setting.zone.clone()),
+        calendar: Calendar::new(columns.zone()?.or(setting.zone.clone())),
+        year: TimeZone::UTC
+            .to_datetime(Timestamp::from_millisecond(setting.now_ms).unwrap_or_default())
+            .year(),
+        separator: table.separator,
         setting,
         notation: Notation::default(),
         places: HashMap::new(),
@@ -99,21 +105,20 @@ pub fn read(bytes: &[u8], setting: Setting) -> Result<(HistoryImport, Contents)>
         if let Err(message) =
             table.check_width(&cells).and_then(|()| reader.take_row(line, &columns, &cells))
         {
+            if rank(&cells) == rank(&table.header) {
+                return Err(Problem::invalid(format!(
+                    "line {line} is a second header, unlike the first: split the file there"
+                )));
+            }
             reader.note(line, message);
         }
     }
-    let Reader { mut contents, mut summary, .. } = reader;
+    let Reader { mut contents, mut summary, setting, .. } = reader;
     contents.points.sort_by_key(|point| (point.device, point.time_ms));
-    let mut at_one_time =
-        contents.points.chunk_by(|a, b| (a.device, a.time_ms) == (b.device, b.time_ms));
-    if let Some([first, ..]) =
-        at_one_time.find(|points| points.len() > limits::IMPORTED_AT_ONE_TIME)
-    {
-        let (most, time) = (limits::IMPORTED_AT_ONE_TIME, time::rfc3339(first.time_ms));
-        return Err(Problem::invalid(format!(
-            "a device has over {most} values at {time}: save the times with their seconds"
-        )));
-    }
+    summary.repeated = drop_repeats(&mut contents.points);
+    summary.raw =
+        contents.points.iter().filter(|point| point.time_ms >= setting.raw_from_ms).count() as u64;
+    summary.rolled_up = contents.points.len() as u64 - summary.raw;
     summary.devices = contents.points.chunk_by(|a, b| a.device == b.device).count() as u64;
     let times = || contents.points.iter().map(|point| point.time_ms);
     (summary.from, summary.to) = (times().min(), times().max());
@@ -121,19 +126,46 @@ pub fn read(bytes: &[u8], setting: Setting) -> Result<(HistoryImport, Contents)>
     Ok((summary, contents))
 }
 
+/// What two values are the same by. A cell loses the spaces around it, and the kind of its line ends.
+pub fn likeness(value: &Value) -> String {
+    match value {
+        Value::Text(text) => text.trim().replace("\r\n", "\n").replace('\r', "\n"),
+        other => other.to_json().to_string(),
+    }
+}
+
+/// As where two exports overlap. Returns how many.
+fn drop_repeats(points: &mut Vec<Point>) -> u64 {
+    let (before, mut moment, mut seen) = (points.len(), None, HashSet::new());
+    points.retain(|point| {
+        if moment.replace((point.device, point.time_ms)) != moment {
+            seen = HashSet::new();
+        }
+        seen.insert((point.property, likeness(&point.value)))
+    });
+    (before - points.len()) as u64
+}
+
+/// Digits that a float would not give back.
+fn is_identifier(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+        && (text.len() > 15 || text.len() > 1 && text.starts_with('0'))
+}
+
 impl Reader<'_> {
     fn survey(&mut self, table: &Table, columns: &Columns) -> Result<()> {
         let too_many = |most, what| {
             ProblemKind::TooLarge.because(format!("the file has over {most} {what}: split it"))
         };
-        let mut count = 0;
+        let (mut count, mut untitled) = (0, BTreeSet::new());
         self.summary.ignored.extend(columns.unused().take(LISTED).map(as_label));
         for (_, cells) in table.rows() {
             self.calendar.learn(&columns.time(&cells));
+            untitled.extend(columns.untitled(&cells));
             for (key, text) in columns.values(&cells) {
                 count += 1;
                 if !self.places.contains_key(key) {
-                    let place = self.place_of(&unguarded(key), text);
+                    let place = self.place_of(columns, &unguarded(key), text);
                     self.places.insert(key.into(), place);
                 }
                 if self.property(key).is_some_and(|(_, property)| property.kind.is_number()) {
@@ -146,7 +178,9 @@ impl Reader<'_> {
                 return Err(too_many(limits::IMPORTED_KEYS, "keys that differ"));
             }
         }
-        self.notation.settle(table.separator);
+        self.summary
+            .ignored
+            .extend(untitled.into_iter().take(LISTED).map(|number| format!("column {number}")));
         match &self.summary.ignored[..] {
             _ if !self.contents.properties.is_empty() => Ok(()),
             [] => Err(Problem::invalid("the file has no values")),
@@ -158,10 +192,10 @@ impl Reader<'_> {
     }
 
     /// One that is learnt takes the type of its first value.
-    fn place_of(&mut self, title: &str, first: &str) -> Option<usize> {
+    fn place_of(&mut self, columns: &Columns, title: &str, first: &str) -> Option<usize> {
         let (product, properties) = (self.setting.product, &mut self.contents.properties);
         if let Some((name, property)) =
-            property_called(product, title).and_then(|name| product.property(name))
+            columns.property(product, title).and_then(|name| product.property(name))
         {
             return Some(properties.insert_full(name.clone(), property.clone()).0);
         }
@@ -176,6 +210,7 @@ impl Reader<'_> {
         }
         let kind = match first.to_lowercase().as_str() {
             "true" | "false" => PropertyType::Bool,
+            _ if is_identifier(first) => PropertyType::String,
             _ if notation::readings_of(first).next().is_some() => PropertyType::Float,
             _ => PropertyType::String,
         };
@@ -200,16 +235,28 @@ impl Reader<'_> {
         let given =
             columns.device(cells).map(unguarded).or(only_device.clone()).unwrap_or_default();
         let device = devices.get(&allowed_device_name(&given));
-        let device =
-            *device.ok_or_else(|| format!("the product has no device {}", excerpt(&given)))?;
+        let device = *device.ok_or_else(|| match given.is_empty() {
+            true => "it names no device".into(),
+            false => format!("the product has no device {}", excerpt(&given)),
+        })?;
         let when = columns.time(cells);
+        if may_start_with_year(&when, self.year) {
+            return Err(format!(
+                "the time {} could have the year or the day first: write the year in full",
+                excerpt(&when)
+            ));
+        }
         let time_ms = self
             .calendar
             .read(&when)
             .map_err(|cause| format!("the time {} {cause}", excerpt(&when)))?
             .ms;
         if !time::is_plausible(time_ms, *now_ms) {
-            return Err(format!("the time {} is before 2000, or in the future", excerpt(&when)));
+            return Err(format!(
+                "the time {} reads as {}, which is before 2000 or in the future",
+                excerpt(&when),
+                time::rfc3339(time_ms)
+            ));
         }
         let (is_raw, has_rollups) = (time_ms >= *raw_from_ms, time_ms >= *rollups_from_ms);
         self.summary.old_rows += u64::from(!is_raw);
@@ -228,7 +275,7 @@ impl Reader<'_> {
                 summary.too_old += 1;
                 continue;
             }
-            *if is_raw { &mut summary.raw } else { &mut summary.rolled_up } += 1;
+
             if let Some((name, _)) =
                 self.contents.properties.get_index(place).filter(|_| summary.sample.len() < SAMPLE)
             {
@@ -247,10 +294,14 @@ impl Reader<'_> {
     /// In stored units, as an export has them.
     fn value_of(&self, property: &Property, text: &str) -> Result<Value, String> {
         let text = unguarded(text);
+        let notation = match self.separator {
+            b',' => self.notation.between_commas(&text, property.kind == PropertyType::Int),
+            _ => self.notation,
+        };
         let sent = match property.kind {
             PropertyType::Json => text.parse().unwrap_or(Json::from(text)),
             kind if kind.is_number() => {
-                match &Vec::from_iter(BTreeSet::from_iter(self.notation.readings_of(&text)))[..] {
+                match &Vec::from_iter(BTreeSet::from_iter(notation.readings_of(&text)))[..] {
                     [] => {
                         return Err(format!(
                             "is {}, which is not a number as this file writes them",

@@ -1,6 +1,6 @@
 //! Stores a file's values: recent ones through the journal, and older ones straight into the rollups.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use indexmap::IndexMap;
 use muster_model::{
@@ -14,10 +14,10 @@ use muster_store::{
     journal,
 };
 
-use super::file::{Contents, Point};
+use super::file::{Contents, Point, likeness};
 use crate::{
     Platform, Result,
-    history::rolling::{Windows, add, coarser},
+    history::rolling::{Windows, add, coarser, lay_over},
     registry::Known,
 };
 
@@ -93,7 +93,7 @@ impl Platform {
         }
     }
 
-    /// Those of `points` that history lacks, each once.
+    /// Those of `points` that history lacks.
     async fn missing_records(
         &self,
         device: &Known,
@@ -157,7 +157,11 @@ impl Platform {
         for level in Level::ALL {
             windows = coarser(level, windows);
             if day.start >= self.kept_from_ms(&device.product.model, Some(level)) {
-                windows = self.merge(device.id(), level, day.clone(), windows, &mut made).await?;
+                let stored = self.stored_windows(device.id(), level, day.clone()).await?;
+                windows.iter_mut().for_each(|(key, new)| {
+                    stored.get(key).into_iter().for_each(|held| join(new, held))
+                });
+                windows = lay_over(stored, device.id(), level, windows, &mut made);
             }
         }
         Ok(self.history.save_rollups(&made).await?)
@@ -171,12 +175,15 @@ fn added_to(
     properties: &Properties,
     points: &[Point],
 ) -> Result<Vec<Record>> {
-    let mut free =
-        (0..TIEBREAKS).filter(|tiebreak| stored.iter().all(|held| held.tiebreak != *tiebreak));
+    let taken = HashSet::<_>::from_iter(stored.iter().map(|held| held.tiebreak));
+    let held = HashSet::<_>::from_iter(
+        stored.iter().flat_map(|held| &held.values).map(|(name, value)| (name, likeness(value))),
+    );
+    let mut free = (0..TIEBREAKS).filter(|tiebreak| !taken.contains(tiebreak));
     let mut new = Vec::<Record>::new();
     for Point { property, value, .. } in points {
         let Some((name, _)) = properties.get_index(*property) else { continue };
-        if stored.iter().any(|held| held.value(name) == Some(value)) {
+        if held.contains(&(name, likeness(value))) {
             continue;
         }
         let place = new.partition_point(|record| record.value(name).is_some());
@@ -189,4 +196,14 @@ fn added_to(
     }
     new.iter_mut().for_each(|record| record.values.sort_by(|(a, _), (b, _)| a.cmp(b)));
     Ok(new)
+}
+
+/// Readings that all come before or after those of a stored window are not in it, and so add to it.
+fn join(new: &mut Summary, held: &Summary) {
+    if new.last_ms < held.first_ms {
+        new.extend(held.clone());
+    } else if held.last_ms < new.first_ms {
+        let later = std::mem::replace(new, held.clone());
+        new.extend(later);
+    }
 }

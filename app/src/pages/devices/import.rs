@@ -162,7 +162,7 @@ fn imported(import: &Import) -> AnyView {
     });
     view! {
         <section class="card stack narrow">
-            <h2 role="status">"Imported: " {tally(import)}</h2>
+            <div role="status"><h2>"Imported: " {tally(import)}</h2></div>
             {credentials}
             <a href="/devices">"Go to the devices"</a>
         </section>

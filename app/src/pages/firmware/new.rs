@@ -73,7 +73,7 @@ fn review(platform: &Platform, new: &NewRollout, preview: RolloutPreview) -> Any
     let origin = platform.download_origin().to_owned();
     let is_local = ["://127.", "://[::1]", "://localhost"].iter().any(|host| origin.contains(host));
     view! {
-        <h2 role="status">{summary}</h2>
+        <div role="status"><h2>{summary}</h2></div>
         {remarks}
         {is_local.then(|| view! { <p class="muted">"Download links start with " {origin.clone()} ". For devices on other machines that download over HTTP, start Muster with " <code>"--public-url"</code> "."</p> })}
         {hidden("expect", devices)}

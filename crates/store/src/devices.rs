@@ -75,7 +75,10 @@ pub async fn insert(tx: &mut Tx, device: &DeviceRow) -> Result<Option<DeviceId>>
         device.disabled,
         &device.secret,
         device.password_hash.as_slice(),
-        device.created_ms, device.access_token_hash.clone(), device.alias.clone());
+        device.created_ms,
+        device.access_token_hash.clone(),
+        device.alias.clone()
+    );
     let Some((id,)) = inserted.optional(&mut *tx).await? else { return Ok(None) };
     remember_carrier(tx, id, device.via_id).await?;
     Ok(Some(id))
@@ -95,7 +98,10 @@ pub async fn update(tx: &mut Tx, device: &DeviceRow) -> Result<()> {
         json(&device.overrides)?,
         device.disabled,
         &device.secret,
-        device.password_hash.as_slice(), device.access_token_hash.clone()).run(&mut *tx)
+        device.password_hash.as_slice(),
+        device.access_token_hash.clone()
+    )
+    .run(&mut *tx)
     .await?;
     remember_carrier(tx, device.id, device.via_id).await
 }

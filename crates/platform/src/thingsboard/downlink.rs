@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use muster_broker::{Offer, Receipt};
 use muster_model::{
-    Json, JsonObject,
+    DeviceId, Json, JsonObject,
     command::Command,
     shadow::Shadow,
     thingsboard::{self, Publication},
@@ -17,6 +17,9 @@ use crate::{Platform, registry::Known, secrets};
 impl Platform {
     /// ThingsBoard's devices expect changes, so each command that is not met goes by itself, oldest first.
     pub(crate) fn share_attributes(&self, device: &Known, shadow: &Shadow, again: bool) {
+        if self.thingsboard_recipient(device).is_none() {
+            return;
+        }
         let mut by_command = BTreeMap::<_, JsonObject>::new();
         for (name, held) in shadow.desired.iter().filter(|(_, held)| !held.met) {
             let changes = by_command.entry((held.position, &held.command)).or_default();
@@ -51,6 +54,13 @@ impl Platform {
         self.publish_to(device, Some(&call.id), false, call.expires_at, publication);
     }
 
+    /// The device or else its gateway, if that is connected with a token.
+    fn thingsboard_recipient(&self, device: &Known) -> Option<DeviceId> {
+        std::iter::once(device.id())
+            .chain(device.row.via_id)
+            .find(|id| self.broker.speaks_thingsboard(*id))
+    }
+
     /// `publication` is given the device's name at its gateway, if it goes there.
     fn publish_to(
         &self,
@@ -61,8 +71,7 @@ impl Platform {
         publication: impl FnOnce(Option<&str>) -> Publication,
     ) {
         let expires_in_ms = expires_at.map(|expires_ms| expires_ms - self.clock.now_ms());
-        let mut route = std::iter::once(device.id()).chain(device.row.via_id);
-        let Some(recipient) = route.find(|id| self.broker.speaks_thingsboard(*id)) else { return };
+        let Some(recipient) = self.thingsboard_recipient(device) else { return };
         if device.row.disabled || expires_in_ms.is_some_and(|left_ms| left_ms <= 0) {
             return;
         }

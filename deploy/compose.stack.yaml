@@ -26,6 +26,7 @@ services:
       MUSTER_BROKER_URL: mqtt://muster:${BROKER_PASSWORD:?set it in deploy/.env}@mosquitto:1884
       MUSTER_BROKER_ACCOUNTS: mosquitto
       MUSTER_PUBLIC_MQTT: "1883"
+      # MUSTER_PUBLIC_MAPPINGS_PORT: "1885"
     ports:
       - "127.0.0.1:8080:8080"
 
@@ -46,6 +47,8 @@ services:
       nofile: 65536
     ports:
       - "1883:1883"
+      # With the listener for mappings in mosquitto.conf.
+      # - "1885:1885"
     volumes:
       - ./mosquitto:/etc/muster:ro
       - mosquitto:/mosquitto/data

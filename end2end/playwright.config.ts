@@ -10,7 +10,7 @@ export default defineConfig<{ onStack: boolean }>({
   reporter: "list",
   projects: [
     { name: "embedded", testIgnore: "stack.spec.ts" },
-    { name: "stack", testMatch: ["first-run.spec.ts", "gateways.spec.ts", "integrations.spec.ts", "stack.spec.ts"], use: { onStack: true } },
+    { name: "stack", testMatch: ["first-run.spec.ts", "gateways.spec.ts", "integrations.spec.ts", "mappings.spec.ts", "stack.spec.ts"], use: { onStack: true } },
   ],
   use: {
     launchOptions: {

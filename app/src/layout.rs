@@ -53,6 +53,7 @@ pub fn Console() -> impl IntoView {
                     <div id="more" popover="auto" node_ref=more on:click=close>
                         {link("/explore", Symbol::Curve, "Explore")}
                         {link("/products", Symbol::Box, "Products")}
+                        {has_role(Role::Operator).then(|| link("/mappings", Symbol::Arrows, "Mappings"))}
                         {(!viewer.is_limited).then(|| link("/firmware", Symbol::Tray, "Firmware"))}
                         {(!viewer.is_limited).then(|| link("/simulations", Symbol::Flask, "Simulations"))}
                         {has_role(Role::Admin).then(|| link("/gateways", Symbol::Relay, "Gateways"))}

@@ -58,6 +58,7 @@ pub fn App() -> impl IntoView {
                         <Route path=path!("/firmware/*rest") view=served::ServedPage />
                         <Route path=path!("/history-imports/new") view=served::FixedPage />
                         <Route path=path!("/history-imports/*rest") view=served::ServedPage />
+                        <Route path=path!("/mappings/*rest") view=served::ServedPage />
                         <Route path=path!("/integrations/*rest") view=served::FixedPage />
                     </ParentRoute>
                     <Route path=path!("/groups") view=groups::GroupsPage />

@@ -1,5 +1,6 @@
 import { AxeBuilder } from "@axe-core/playwright";
 import { type Page, expect } from "@playwright/test";
+import { paste } from "../support/device";
 import { PHONE, open, press, test } from "../support/fixtures";
 
 const DEVICE = "/devices/thermostat/climate-04";
@@ -78,6 +79,8 @@ for (const [name, viewport] of [["a desktop", { width: 1280, height: 800 }], ["a
     await server.post("/silences", { reason: "Repotting", group: 1, until: Date.now() + 3_600_000 });
     await server.post("/simulations/start", { process_id: "homes", process_type: "household", hours: 24 });
     await server.post("/rollouts", { product: "thermostat", version: "1.1.0", plan: { waves: [1], soakSeconds: 0, approval: "manual" } });
+    const { login, password } = await server.post<{ login: string; password: string }>("/mappings", { preset: "tasmota" });
+    await paste(`mosquitto_pub -p ${server.mqttPort} -u ${login} -P ${password} -q 1 -t stat/plug/RESULT -m '{"POWER": "ON"}'`);
     const link = await server.post<{ token: string }>("/dashboards/1/links", {});
     const invitation = await server.post<{ token: string }>("/invitations", { role: "viewer", note: "Night shift" });
     const linked = [`/shared/${link.token}`, `/join?token=${invitation.token}`];
@@ -85,7 +88,7 @@ for (const [name, viewport] of [["a desktop", { width: 1280, height: 800 }], ["a
     for (const name of ["climate-01", "nobody"]) await fetch(`${server.url}/x/erp/climate/${name}`);
     await page.setViewportSize(viewport);
     await enter(page);
-    for (const path of [...PAGES, ...CONSOLE_PAGES, ...DASHBOARD_PAGES, ...ALERT_PAGES, ...SIMULATION_PAGES, ...FIRMWARE_PAGES, "/integrations", ...CONSUMER_PAGES, ...GATEWAY_PAGES, ...PRODUCT_PAGES, ...ACCESS_PAGES, ...MORE_PAGES, ...linked]) {
+    for (const path of [...PAGES, ...CONSOLE_PAGES, ...DASHBOARD_PAGES, ...ALERT_PAGES, ...SIMULATION_PAGES, ...FIRMWARE_PAGES, "/mappings", "/mappings/1", "/integrations", ...CONSUMER_PAGES, ...GATEWAY_PAGES, ...PRODUCT_PAGES, ...ACCESS_PAGES, ...MORE_PAGES, ...linked]) {
       await expectAccessibleAndFitting(page, path);
     }
   });

@@ -146,6 +146,10 @@ impl Server {
             mqtt: public_endpoint.unwrap_or_else(|| {
                 broker.as_ref().map_or_else(|| mqtt[0].1.into(), |broker| endpoint_of(&broker.url))
             }),
+            mappings_port: options.public_mappings_port,
+            replaces_client_ids: broker
+                .as_ref()
+                .is_some_and(|broker| matches!(broker.accounts, Accounts::Mosquitto)),
             logins: match broker.map(|broker| broker.accounts) {
                 None => Logins::Many,
                 Some(Accounts::Owner) => Logins::Foreign,

@@ -14,6 +14,8 @@ pub struct Stack {
     pub redis: Service,
     pub influx: Service,
     pub mosquitto: Service,
+    /// Mosquitto's listener for the devices of mappings.
+    pub mappings_port: u16,
 }
 
 impl Stack {
@@ -22,16 +24,18 @@ impl Stack {
     }
 
     pub fn with_device_port(port: u16) -> Result<Self> {
+        let mappings_port = free_port();
         Ok(Self {
+            mappings_port,
             postgres: Service::postgres()?,
             redis: Service::redis()?,
             influx: Service::influx("")?,
-            mosquitto: Service::mosquitto(port)?,
+            mosquitto: Service::mosquitto(port, mappings_port)?,
         })
     }
 
     /// What makes Muster use it.
-    pub fn variables(&self) -> [(&'static str, String); 6] {
+    pub fn variables(&self) -> [(&'static str, String); 7] {
         [
             ("MUSTER_DATABASE_URL", self.postgres.url.clone()),
             ("MUSTER_REDIS_URL", self.redis.url.clone()),
@@ -39,6 +43,7 @@ impl Stack {
             ("MUSTER_BROKER_URL", self.mosquitto.url.clone()),
             ("MUSTER_BROKER_ACCOUNTS", "mosquitto".into()),
             ("MUSTER_PUBLIC_MQTT", self.mosquitto.address.to_string()),
+            ("MUSTER_PUBLIC_MAPPINGS_PORT", self.mappings_port.to_string()),
         ]
     }
 }

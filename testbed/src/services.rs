@@ -124,13 +124,14 @@ impl Service {
     }
 
     /// On the shipped settings, with the dynamic security plugin.
-    pub fn mosquitto(device_port: u16) -> Result<Self> {
+    pub fn mosquitto(device_port: u16, mappings_port: u16) -> Result<Self> {
         let (folder, own_port) = (folder_in(&std::env::temp_dir())?, free_port());
         run(Command::new("mosquitto_ctrl")
             .args(["dynsec", "init", "dynamic-security.json", USER, PASSWORD])
             .current_dir(folder.path()))?;
         let settings = SHIPPED_MOSQUITTO
             .replace("\nlistener 1883", &format!("\nlistener {device_port} 127.0.0.1"))
+            .replace("\n#listener 1885", &format!("\nlistener {mappings_port} 127.0.0.1"))
             .replace("\nlistener 1884", &format!("\nlistener {own_port} 127.0.0.1"))
             .replace("/usr/lib/mosquitto_dynamic_security.so", &plugin()?.to_string_lossy())
             .replace("/mosquitto/data", &folder.path().to_string_lossy());

@@ -20,6 +20,7 @@ pub enum Symbol {
     Flask,
     Plug,
     Tray,
+    Arrows,
 }
 
 #[component]
@@ -44,6 +45,7 @@ pub fn Icon(symbol: Symbol) -> impl IntoView {
         Symbol::Dots => "M5 12h1M11.5 12h1M18 12h1",
         Symbol::Grip => "M8.5 6h1M14.5 6h1M8.5 12h1M14.5 12h1M8.5 18h1M14.5 18h1",
         Symbol::Star => "M12 4l2.4 5.2 5.6.7-4.1 3.9 1.1 5.6-5-2.8-5 2.8 1.1-5.6L4 9.9l5.6-.7z",
+        Symbol::Arrows => "M4 8h15M15.5 4.5L19 8l-3.5 3.5M20 16H5M8.5 12.5L5 16l3.5 3.5",
         Symbol::Bell => "M5 17h14l-2-3v-4a5 5 0 0 0-10 0v4zM10.5 20h3",
         Symbol::Flask => {
             "M9 4h6M10 4v6l-5 8.5a1 1 0 0 0 .9 1.5h12.2a1 1 0 0 0 .9-1.5L14 10V4M7.5 15h9"

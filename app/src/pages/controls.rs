@@ -38,16 +38,15 @@ async fn list_controls(
         .await?;
     let mut items = Vec::new();
     for state in states.items {
-        let Some(model) = models.iter().find(|model| model.key == state.device.product_key) else {
-            continue;
-        };
-        let address = DeviceAddress::new(&model.key, &state.device.name)?;
+        let address = DeviceAddress::new(&state.device.product_key, &state.device.name)?;
+        let model = platform.device_model(&actor, &address).await?;
         items.push(Panel {
             device: state.device,
-            controls: Control::all_of(&platform, &actor, &address, model, &state.shadow).await?,
+            controls: Control::all_of(&platform, &actor, &address, &model, &state.shadow).await?,
             is_favourite: platform.is_favourite(&actor, &address).await?,
         });
     }
+    items.retain(|panel| !panel.controls.is_empty());
     Ok(Page { items, next: states.next })
 }
 

@@ -15,6 +15,8 @@ pub mod groups;
 pub mod history_import;
 #[cfg(feature = "ssr")]
 pub mod integrations;
+#[cfg(feature = "ssr")]
+pub mod mappings;
 pub mod overview;
 pub mod products;
 #[cfg(feature = "ssr")]

@@ -11,7 +11,9 @@ use serde::de::DeserializeOwned;
 use crate::{
     clock,
     error::AppError,
-    pages::{alerts, firmware, history_import, integrations, rules, sign_in, simulations},
+    pages::{
+        alerts, firmware, history_import, integrations, mappings, rules, sign_in, simulations,
+    },
     server::{Visit, given, read_query, signed_in},
 };
 
@@ -72,6 +74,8 @@ async fn choose(
         ["firmware", ref rest @ ..] => Box::pin(firmware::page(asked, rest)).await,
         ["history-imports", "new"] => history_import::new(asked).await,
         ["history-imports", import] => history_import::one(&asked, id(import)?),
+        ["mappings"] => mappings::list(asked).await,
+        ["mappings", mapping] => Box::pin(mappings::editor::page(asked, id(mapping)?)).await,
         ["parts", "updates"] => Ok((String::new(), firmware::updates::of_device(asked).await?)),
         ["parts", "stopped-rollouts"] => Ok((String::new(), firmware::stopped(&asked).await?)),
         ["parts", "active-alerts"] => Ok((String::new(), alerts::inbox::active(asked).await?)),

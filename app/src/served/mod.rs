@@ -24,7 +24,7 @@ use leptos_router::{
     hooks::{use_location, use_navigate},
 };
 #[cfg(feature = "ssr")]
-pub use parts::{button, form, pager, select};
+pub use parts::{button, code_area, form, pager, select};
 use wasm_bindgen::JsCast;
 use web_sys::{Element, HtmlElement, HtmlFormElement};
 

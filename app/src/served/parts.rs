@@ -26,6 +26,13 @@ pub fn button(
         .into_any()
 }
 
+pub fn code_area(name: &str, label: &'static str, value: &str, least_rows: usize) -> AnyView {
+    let rows = (value.lines().count() + 1).clamp(least_rows, 24);
+    // As HTML, since a text node would be written with a marker that the field would show.
+    let escaped = value.replace('&', "&amp;").replace('<', "&lt;");
+    view! { <textarea name=name.to_owned() aria-label=label rows=rows class="code" autocapitalize="none" spellcheck="false" inner_html=escaped></textarea> }.into_any()
+}
+
 /// A change sends its form.
 pub fn select(name: &str, label: &str, choices: Vec<(String, String)>, chosen: &str) -> AnyView {
     view! { <select name=name.to_owned() aria-label=label.to_owned() data-submits>{options(choices, chosen)}</select> }.into_any()

@@ -31,6 +31,9 @@ pub struct Site {
     pub scheme: &'static str,
     pub mqtt: DeviceEndpoint,
     pub logins: Logins,
+    pub mappings_port: Option<u16>,
+    /// Whether the broker replaces client ids by the username, on any port but that one.
+    pub replaces_client_ids: bool,
     /// A demo's own sign-in, which its sign-in page offers.
     pub demo_sign_in: Option<(String, String)>,
 }

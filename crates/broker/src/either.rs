@@ -44,6 +44,14 @@ impl Broker {
         }
     }
 
+    /// Sends on a topic of the mapping whose login is `login`.
+    pub fn offer_mapped(&self, login: DeviceId, topic: &str, offer: &Offer) {
+        match self {
+            Self::Embedded(broker) => broker.offer_mapped(login, topic, offer),
+            Self::External(bridge) => bridge.offer_mapped(topic, offer),
+        }
+    }
+
     /// Sends an offer of firmware or a chunk, which never waits for a device that is away.
     pub fn send_firmware(&self, login: &Login, channel: Downlink, payload: Bytes) {
         match self {

@@ -9,7 +9,8 @@ use tokio::task::JoinHandle;
 use crate::{
     Backend, Listeners, Offer,
     hooks::{self, Hooks},
-    links::{Channel, Links},
+    link::{Channel, Dialect},
+    links::Links,
     no_retention::NoRetention,
 };
 
@@ -58,8 +59,16 @@ impl EmbeddedBroker {
             .for_each(|link| link.offer(Channel::ThingsBoard(topic), offer));
     }
 
+    pub fn offer_mapped(&self, login: DeviceId, topic: &str, offer: &Offer) {
+        let channel = Channel::Mapped { topic, is_retained: false, is_reliable: true };
+        self.links.near(login, topic).iter().for_each(|link| link.offer(channel, offer));
+    }
+
     pub fn speaks_thingsboard(&self, device: DeviceId) -> bool {
-        self.links.of_device(device).iter().any(|link| link.has_token && link.is_connected())
+        self.links
+            .of_device(device)
+            .iter()
+            .any(|link| link.dialect == Dialect::ThingsBoard && link.is_connected())
     }
 
     pub fn send_firmware(&self, device: DeviceId, channel: Downlink, payload: Bytes) {

@@ -1,14 +1,20 @@
 //! The MQTT side of Muster. It knows connections and topics; what messages mean is the
 //! [`Backend`]'s business.
 
+mod admission;
 pub mod bridge;
 mod claims;
 mod either;
 mod embedded;
 mod hooks;
+mod link;
 mod links;
 mod listeners;
+mod mapped;
 mod no_retention;
+mod subscribers;
+
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -37,7 +43,14 @@ pub enum Delivery {
     Will,
 }
 
-/// A message for `cmd/set`.
+/// What a mapping's login has published.
+pub struct Published {
+    pub topic: String,
+    pub payload: Bytes,
+    pub retain: bool,
+}
+
+/// A message for `cmd/set`, or for the topic that a device has in its place.
 pub struct Offer {
     /// A connection gets each revision of a slot once, and a newer one replaces an unsent older one.
     pub slot: String,
@@ -102,6 +115,30 @@ pub trait Backend: Send + Sync {
         _delivery: Delivery,
     ) -> Result<Option<Publication>, Problem> {
         Err(ProblemKind::Forbidden.because("ThingsBoard's topics need the embedded broker"))
+    }
+
+    /// The filters that the device is confined to, if it is a mapping's login.
+    fn mapped_topics(&self, _device: DeviceId) -> Option<Arc<[String]>> {
+        None
+    }
+
+    /// As [`Self::receive`], for any message of a mapping's login. One outside its topics is kept as refused.
+    async fn receive_mapped(
+        &self,
+        _login: &Login,
+        _message: &Published,
+        _delivery: Delivery,
+    ) -> Result<(), Problem> {
+        Err(ProblemKind::Forbidden.because("the device has no mapping"))
+    }
+
+    /// The topics and payloads that a mapping's login has left for new subscribers.
+    async fn retained(
+        &self,
+        _login: &Login,
+        _filter: &str,
+    ) -> Result<Vec<(String, Vec<u8>)>, Problem> {
+        Ok(Vec::new())
     }
 
     /// The device published to a topic that it may not use, and is about to be disconnected.

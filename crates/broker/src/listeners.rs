@@ -68,7 +68,7 @@ fn bind(
         .max_packet_size(limits::PACKET_BYTES as u32)
         .max_clientid_len(256)
         .max_subscriptions(limits::SUBSCRIPTIONS_PER_CONNECTION)
-        .max_topic_levels(8)
+        .max_topic_levels(limits::TOPIC_LEVELS)
         .max_inflight(IN_FLIGHT)
         // Room for a gateway that returns to commands for thousands of children.
         .max_mqueue_len(10_000)

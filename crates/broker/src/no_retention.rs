@@ -6,8 +6,8 @@ use rmqtt::{
     types::{Retain, TopicFilter, TopicName},
 };
 
-/// Accepts the retain flag and keeps nothing. No client can subscribe to what devices publish,
-/// but firmware often retains its will, and MQTT 5 refuses that where retention is off.
+/// Accepts the retain flag, which MQTT 5 refuses where retention is off, and keeps nothing. What a mapping's
+/// devices retain is committed by the backend.
 pub(crate) struct NoRetention;
 
 #[async_trait]

@@ -1,4 +1,4 @@
-//! Devices that publish on an external broker and that Muster does not know.
+//! Devices that Muster does not know, and that publish on an external broker or through a mapping.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 pub struct Sighting {
     pub product_key: String,
     pub name: String,
+    /// What its topics call it, where that is no name that Muster allows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
     pub first_seen: i64,
     pub last_seen: i64,
     /// How many it has published. None of them is stored.

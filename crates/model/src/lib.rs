@@ -15,6 +15,7 @@ pub mod history_import;
 pub mod import;
 pub mod inbox;
 pub mod limits;
+pub mod mapping;
 pub mod message;
 mod names;
 pub mod notification;

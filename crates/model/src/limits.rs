@@ -186,3 +186,14 @@ pub const RESETS_PER_ACCOUNT: u32 = 3;
 pub const CREATED_CHILDREN: usize = 20_000;
 /// In one of ThingsBoard's messages, which its clients cut by size alone.
 pub const THINGSBOARD_READINGS: usize = 50_000;
+
+pub const TOPIC_BYTES: usize = 512;
+pub const TOPIC_LEVELS: usize = 16;
+/// In one tenant.
+pub const MAPPINGS: usize = 100;
+pub const MAPPING_BYTES: usize = 16 * 1024;
+pub const FILTERS_PER_MAPPING: usize = 64;
+pub const CONNECTIONS_PER_MAPPING: usize = 20_000;
+/// Of one mapping, on the embedded broker.
+pub const RETAINED_MESSAGES: i64 = 10_000;
+pub const RETAINED_BYTES: i64 = 64 * 1024 * 1024;

@@ -2,6 +2,9 @@
 
 use crate::DeviceAddress;
 
+/// Covers the topics of every device.
+pub const EVERY_DEVICE: &str = "iot/+/+/+/+";
+
 /// What a device may publish to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Uplink {

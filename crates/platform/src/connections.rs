@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use muster_broker::{Backend, Delivery, Login, Receipt};
+use muster_broker::{Backend, Delivery, Login, Published, Receipt};
 use muster_model::{
     DeviceAddress, DeviceId, ProblemKind,
     ack::Failure,
@@ -12,6 +12,8 @@ use muster_model::{
     thingsboard::{Publication, Topic},
     topic::Uplink,
 };
+
+use muster_store::retained;
 
 use crate::{
     Platform, Result,
@@ -56,8 +58,13 @@ impl Platform {
         Ok(device)
     }
 
+    pub(crate) async fn is_mapped(&self, device: DeviceId) -> bool {
+        matches!(self.registry.by_id(device).await, Ok(Some(device)) if self.mappings.of_device(&device.row).is_some())
+    }
+
     pub(crate) async fn record_delivery(&self, receipt: Receipt) {
-        let work = Work::Delivered { receipt, at_ms: self.clock.now_ms() };
+        let is_final = self.is_mapped(receipt.device).await;
+        let work = Work::Delivered { receipt, at_ms: self.clock.now_ms(), is_final };
         if let Err(problem) = async { self.queue.reserve(0).await?.enqueue(work) }.await {
             tracing::warn!(reason = %problem, "a delivery could not be recorded, so its command stays queued");
         }
@@ -135,6 +142,26 @@ impl Backend for Connections {
             platform.mark_heard(&device, platform.clock.now_ms());
         }
         Ok(answer)
+    }
+
+    fn mapped_topics(&self, device: DeviceId) -> Option<Arc<[String]>> {
+        self.0.mappings.of_login(device).map(|mapping| mapping.filters.clone())
+    }
+
+    async fn receive_mapped(
+        &self,
+        login: &Login,
+        message: &Published,
+        delivery: Delivery,
+    ) -> Result<()> {
+        let mapping = self.0.mappings.of_login(login.device);
+        let mapping = mapping
+            .ok_or_else(|| ProblemKind::Forbidden.because("the mapping has been deleted"))?;
+        self.0.receive_mapped(&mapping, message, delivery).await
+    }
+
+    async fn retained(&self, login: &Login, filter: &str) -> Result<Vec<(String, Vec<u8>)>> {
+        Ok(retained::matching(&self.0.db, login.device, filter).await?)
     }
 
     async fn is_registered(&self, address: &DeviceAddress) -> Result<bool> {

@@ -17,6 +17,7 @@ mod history;
 mod ingest;
 mod lifecycle;
 mod live;
+mod mappings;
 mod metrics;
 pub mod notation;
 mod notifications;
@@ -43,6 +44,7 @@ pub use firmware::{Control, Download};
 pub use fleet::{DeviceEntry, DeviceState, Saving, templates};
 pub use history::named_zone;
 pub use ingest::Reporter;
+pub use mappings::presets;
 use muster_broker::Broker;
 use muster_model::{Json, Problem, time::DAY_MS};
 pub use muster_store::{DEFAULT_TENANT, DataFolder};
@@ -78,6 +80,7 @@ pub struct Platform {
     allowances: tenants::Allowances,
     marks: history::Marks,
     imports: history::Imports,
+    mappings: mappings::Mappings,
     arrivals: ingest::Arrivals,
     queue: commit::Queue,
     feed: projections::Feed,

@@ -74,6 +74,7 @@ impl Platform {
             updating: Updating::new(Images::open(&folder, services.bucket.clone())?),
             allowances: Default::default(),
             marks: Default::default(),
+            mappings: Default::default(),
             arrivals: Default::default(),
             presence: Default::default(),
             rules: Default::default(),
@@ -93,6 +94,7 @@ impl Platform {
         platform.adopt_retention().await?;
         platform.add_first_rules().await?;
         platform.load_quotas().await?;
+        platform.load_mappings().await?;
         platform.load_presence().await?;
         platform.count_waiting().await?;
         platform.load_simulations().await?;

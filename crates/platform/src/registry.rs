@@ -22,6 +22,7 @@ use parking_lot::RwLock;
 use crate::Result;
 
 const REMEMBERED_ABSENCES: usize = 20_000;
+const REMEMBERED_CHILDREN: usize = 200_000;
 
 pub struct Product {
     pub id: ProductId,
@@ -51,6 +52,8 @@ struct Cache {
     products: HashMap<String, Arc<Product>>,
     /// On an external broker, devices that are not registered can publish as often as any other.
     absent: HashSet<DeviceAddress>,
+    /// By gateway and name, also those that there are not. Any change to a device empties it.
+    children: HashMap<(DeviceId, String), Option<DeviceId>>,
     /// Rises with each change, so that a row read before one is not cached after it.
     epoch: u64,
 }
@@ -162,6 +165,30 @@ impl Registry {
         Ok(found)
     }
 
+    /// The gateway's child of that name, in whichever product.
+    pub async fn child(&self, gateway: DeviceId, name: &str) -> Result<Option<Known>> {
+        let key = (gateway, name.to_owned());
+        let (cached, epoch) = {
+            let cache = self.cache.read();
+            (cache.children.get(&key).copied(), cache.epoch)
+        };
+        match cached {
+            Some(Some(id)) => return self.by_id(id).await,
+            Some(None) => return Ok(None),
+            None => {}
+        }
+        let row = Box::pin(devices::child_by_name(&self.db, gateway, name)).await?;
+        let found = Box::pin(self.remember(row, epoch)).await?;
+        let mut cache = self.cache.write();
+        if cache.epoch == epoch {
+            if cache.children.len() >= REMEMBERED_CHILDREN {
+                cache.children.clear();
+            }
+            cache.children.insert(key, found.as_ref().map(Known::id));
+        }
+        Ok(found)
+    }
+
     pub async fn product(&self, key: &str) -> Result<Option<Arc<Product>>> {
         let epoch = {
             let cache = self.cache.read();
@@ -197,10 +224,13 @@ impl Registry {
         let mut cache = self.cache.write();
         cache.epoch += 1;
         cache.absent.remove(address);
+        cache.children = HashMap::new();
     }
+
     pub fn forget_device(&self, id: DeviceId) {
         let mut cache = self.cache.write();
         cache.epoch += 1;
+        cache.children = HashMap::new();
         if let Some(Ok(address)) =
             cache.devices.remove(&id).map(|row| DeviceAddress::new(&row.product_key, &row.name))
         {

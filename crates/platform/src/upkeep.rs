@@ -26,6 +26,7 @@ impl Platform {
                 None => self.mark_silent_offline(),
             }
             self.log_failure("expiring commands", self.expire_commands().await);
+            self.log_failure("sending to mapped devices", self.look_at_mapped().await);
         }
     }
 

@@ -116,6 +116,13 @@ pub async fn mark_sent(tx: &mut Tx, id: &str, now_ms: i64) -> Result<()> {
     .map(drop)
 }
 
+/// For a call that nothing will answer. Any other command is left as it is.
+pub async fn end_call_as_sent(tx: &mut Tx, id: &str, now_ms: i64) -> Result<()> {
+    let text =
+        "UPDATE commands SET finished_ms = $2 WHERE id = $1 AND is_call AND finished_ms IS NULL";
+    sql!(text, id, now_ms).run(tx).await.map(drop)
+}
+
 /// False if it had already finished.
 pub async fn finish(tx: &mut Tx, id: &str, status: CommandStatus, now_ms: i64) -> Result<bool> {
     let statement = sql!(

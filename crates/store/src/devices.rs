@@ -87,7 +87,7 @@ pub async fn insert(tx: &mut Tx, device: &DeviceRow) -> Result<Option<DeviceId>>
 pub async fn update(tx: &mut Tx, device: &DeviceRow) -> Result<()> {
     sql!(
         "UPDATE devices SET label = $2, tags = $3, search_text = $4, gateway = $5, via_id = $6, overrides = $7,
-                            disabled = $8, secret = $9, password_hash = $10, access_token_hash = $11
+                            disabled = $8, secret = $9, password_hash = $10, access_token_hash = $11, alias = $12
          WHERE id = $1",
         device.id,
         &device.label,
@@ -99,9 +99,7 @@ pub async fn update(tx: &mut Tx, device: &DeviceRow) -> Result<()> {
         device.disabled,
         &device.secret,
         device.password_hash.as_slice(),
-        device.access_token_hash.clone()
-    )
-    .run(&mut *tx)
+        device.access_token_hash.clone(), device.alias.clone()).run(&mut *tx)
     .await?;
     remember_carrier(tx, device.id, device.via_id).await
 }
@@ -207,8 +205,8 @@ pub async fn child_by_name(db: &Db, gateway: DeviceId, name: &str) -> Result<Opt
     .await
 }
 
-pub async fn count_children(tx: &mut Tx, gateway: DeviceId) -> Result<i64> {
-    sql!("SELECT count(*) FROM devices WHERE via_id = $1", gateway).number(tx).await
+pub async fn count_children(on: impl Into<On<'_>>, gateway: DeviceId) -> Result<i64> {
+    sql!("SELECT count(*) FROM devices WHERE via_id = $1", gateway).number(on).await
 }
 
 /// In no order.
@@ -329,6 +327,8 @@ pub async fn delete(tx: &mut Tx, id: DeviceId) -> Result<()> {
         "DELETE FROM alerts WHERE device_id = $1",
         "DELETE FROM device_versions WHERE device_id = $1",
         "DELETE FROM updates WHERE device_id = $1",
+        "DELETE FROM retained WHERE login_id = $1",
+        "DELETE FROM sightings WHERE via_id = $1",
     ] {
         sql!(statement, id).run(&mut *tx).await?;
     }

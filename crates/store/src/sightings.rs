@@ -1,6 +1,6 @@
-//! Unknown devices that have published on an external broker.
+//! Unknown devices that have published on an external broker or through a mapping.
 
-use muster_model::{DeviceAddress, TenantId, inbox::Sighting};
+use muster_model::{DeviceAddress, DeviceId, TenantId, inbox::Sighting};
 
 use crate::{DEFAULT_TENANT, Db, On, Result, Tx, sql::write_rows};
 
@@ -12,6 +12,9 @@ pub struct SightingRow {
     pub last_ms: i64,
     pub messages: i64,
     pub sample: Vec<u8>,
+    /// The login of the mapping that has seen it.
+    pub via_id: Option<DeviceId>,
+    pub alias: Option<String>,
 }
 
 impl SightingRow {
@@ -28,6 +31,7 @@ impl From<SightingRow> for Sighting {
         Self {
             product_key: row.product_key,
             name: row.name,
+            label: row.alias,
             first_seen: row.first_ms,
             last_seen: row.last_ms,
             messages: row.messages.unsigned_abs(),
@@ -43,7 +47,8 @@ macro_rules! select_sightings {
         concat!(
             "SELECT s.* FROM sightings s LEFT JOIN products p ON p.key = s.product_key
              WHERE coalesce(p.tenant_id, $1) = $2
-               AND NOT EXISTS (SELECT 1 FROM devices d WHERE d.product_id = p.id AND d.name = s.name) AND ",
+               AND NOT EXISTS (SELECT 1 FROM devices d WHERE d.product_id = p.id AND d.name = s.name AND s.via_id IS NULL)
+               AND NOT EXISTS (SELECT 1 FROM devices d WHERE d.via_id = s.via_id AND d.name = s.name) AND ",
             $rest
         )
     };
@@ -55,10 +60,20 @@ pub async fn record(tx: &mut Tx, seen: Vec<SightingRow>, most: usize) -> Result<
         return Ok(());
     }
     let rows = seen.into_iter().map(|row| {
-        arguments![row.product_key, row.name, row.first_ms, row.last_ms, row.messages, row.sample]
+        arguments![
+            row.product_key,
+            row.name,
+            row.first_ms,
+            row.last_ms,
+            row.messages,
+            row.sample,
+            row.via_id,
+            row.alias
+        ]
     });
     let text = "INSERT INTO sightings VALUES {rows} ON CONFLICT (product_key, name) DO UPDATE
                 SET last_ms = excluded.last_ms, messages = sightings.messages + excluded.messages,
+                    via_id = coalesce(excluded.via_id, sightings.via_id), alias = coalesce(excluded.alias, sightings.alias),
                     sample = CASE WHEN length(excluded.sample) > 0 THEN excluded.sample ELSE sightings.sample END";
     write_rows(tx, text, rows.collect()).await?;
     let text = "DELETE FROM sightings WHERE (product_key, name) NOT IN
@@ -77,6 +92,13 @@ pub async fn list(
         "(s.product_key, s.name) > ($3, $4) ORDER BY s.product_key, s.name LIMIT $5"
     );
     sql!(text, DEFAULT_TENANT, tenant, after.0, after.1, limit).all(db).await
+}
+
+/// Those that a mapping has seen, by name.
+pub async fn through(db: &Db, tenant: TenantId, login: DeviceId) -> Result<Vec<SightingRow>> {
+    sql!(select_sightings!("s.via_id = $3 ORDER BY s.name"), DEFAULT_TENANT, tenant, login)
+        .all(db)
+        .await
 }
 
 pub async fn find(

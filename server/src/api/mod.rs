@@ -11,6 +11,7 @@ mod extract;
 mod firmware;
 mod groups;
 mod history_imports;
+mod mappings;
 mod notifications;
 mod people;
 mod products;
@@ -72,6 +73,13 @@ pub fn router() -> Router<Context> {
         .routes(routes!(devices::read_qr_code))
         .routes(routes!(devices::count_devices))
         .routes(routes!(devices::read_overview))
+        .routes(routes!(mappings::list_presets))
+        .routes(routes!(mappings::create_mapping, mappings::list_mappings))
+        .routes(routes!(mappings::read_mapping, mappings::delete_mapping))
+        .routes(routes!(mappings::replace_mapping))
+        .routes(routes!(mappings::list_mapped_messages))
+        .routes(routes!(mappings::try_mapping))
+        .routes(routes!(mappings::adopt_waiting))
         .routes(routes!(groups::create_group, groups::list_groups))
         .routes(routes!(groups::rename_group, groups::delete_group))
         .routes(routes!(groups::list_device_groups))

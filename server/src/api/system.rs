@@ -37,7 +37,7 @@ pub async fn discard_set_aside(Caller(platform, actor): Caller) -> Answer<Status
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// List unknown devices that have published on an external broker
+/// List unknown devices that have published on an external broker or through a mapping
 #[utoipa::path(get, path = "/inbox", tag = "inbox", params(PageQuery), responses((status = 200, body = Page<Sighting>)))]
 pub async fn list_inbox(
     Caller(platform, actor): Caller,
@@ -48,7 +48,8 @@ pub async fn list_inbox(
 
 /// Register a device from the inbox
 ///
-/// A product that does not exist is made too, with `learn` on.
+/// A product that does not exist is made too, with `learn` on. A device that exists and is only joined to its
+/// mapping keeps its credentials, and they are empty here.
 #[utoipa::path(post, path = "/inbox/{productKey}/{deviceName}/adopt", tag = "inbox", params(DevicePath), responses((status = 201, body = IssuedDevice)))]
 pub async fn adopt(
     Caller(platform, actor): Caller,

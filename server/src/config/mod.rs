@@ -56,6 +56,9 @@ pub struct Options {
     /// The address that devices use, when Muster cannot know it
     #[arg(long, env = "MUSTER_PUBLIC_MQTT", value_name = "ADDR")]
     pub public_mqtt: Option<String>,
+    /// The port that the devices of mappings use, if an external broker has another for them
+    #[arg(long, env = "MUSTER_PUBLIC_MAPPINGS_PORT", value_name = "PORT")]
+    pub public_mappings_port: Option<u16>,
     /// Keep the registry, users and journal in PostgreSQL: postgres://USER:PASSWORD@HOST/DATABASE
     #[arg(long, env = "MUSTER_DATABASE_URL", hide_env_values = true, value_name = "URL")]
     pub database_url: Option<String>,

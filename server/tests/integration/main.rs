@@ -18,6 +18,7 @@ mod ingest;
 mod integrations;
 mod isolation;
 mod ledger;
+mod mappings;
 mod operation;
 mod people;
 mod reconciliation;

@@ -49,10 +49,8 @@ pub async fn read_device(device: String) -> Result<Summary, AppError> {
 
     let (platform, actor) = crate::server::signed_in()?;
     let (address, newest) = (device.parse::<DeviceAddress>()?, PageQuery::first(1));
-    let (shadow, model) = (
-        platform.shadow(&actor, &address).await?,
-        platform.product(&actor, address.product_key()).await?,
-    );
+    let (shadow, model) =
+        (platform.shadow(&actor, &address).await?, platform.device_model(&actor, &address).await?);
     let last_refusal = platform.rejections(&actor, &address, &newest).await?.items.pop();
     let dashboards = platform
         .dashboards(&actor)

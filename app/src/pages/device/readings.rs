@@ -35,8 +35,7 @@ async fn draw_charts(
 
     let (platform, actor) = crate::server::signed_in()?;
     let address: DeviceAddress = device.parse()?;
-    let (model, now_ms) =
-        (platform.product(&actor, address.product_key()).await?, platform.clock.now_ms());
+    let (model, now_ms) = (platform.device_model(&actor, &address).await?, platform.clock.now_ms());
     let (from_ms, skipped) = (now_ms - range_named(&range).1, cursor.parse().unwrap_or(0_usize));
     let mut drawable =
         model.properties.iter().filter(|(_, property)| property.kind.is_rolled_up()).skip(skipped);
@@ -126,7 +125,11 @@ pub fn tab(login: String, summary: Memo<Summary>) -> AnyView {
 fn values(Summary { model, shadow, .. }: &Summary) -> AnyView {
     if model.properties.is_empty() {
         let href = format::product_path(&model.key);
-        return view! { <Empty title="No properties yet">"Add some to the " <a href=href>"product"</a> "."</Empty> }.into_any();
+        let advice = match model.learn {
+            true => "They appear as it reports them. You can also add some to the ",
+            false => "Add some to the ",
+        };
+        return view! { <Empty title="No properties yet">{advice} <a href=href>"product"</a> "."</Empty> }.into_any();
     }
     let tiles = model.properties.iter().map(|(name, property)| {
         let (label, value) = (format::property_label(name, property), shadow.reported.get(name).map(|value| format::reading(value, property)));

@@ -1,4 +1,4 @@
-//! Unknown devices that have published on an external broker.
+//! Unknown devices that have published on an external broker or through a mapping.
 
 use leptos::prelude::*;
 use muster_model::{Page, inbox::Sighting, people::Role};
@@ -46,7 +46,7 @@ pub fn InboxPage() -> impl IntoView {
         let logins = part(page, |page| page.items.iter().map(login).collect::<Vec<_>>());
         let rows = move || {
             match logins.get() {
-            logins if logins.is_empty() => view! { <Empty title="Nobody is waiting">"A device that publishes on your broker and is not registered shows here."</Empty> }.into_any(),
+            logins if logins.is_empty() => view! { <Empty title="Nobody is waiting">"A device that is not registered shows here when it publishes through a " <a href="/mappings">"mapping"</a> " or on an external broker."</Empty> }.into_any(),
             logins => view! { <Table columns=&["Device", "Last report", "Seen", "Actions"]>{logins.into_iter().map(|login| row(login, page, adopt, dismiss)).collect_view()}</Table> }.into_any(),
         }
         };
@@ -97,7 +97,7 @@ fn row(
     };
     view! {
         <tr>
-            <td><strong>{device}</strong></td>
+            <td><strong>{device}</strong><small class="below">{move || seen.get().and_then(|seen| seen.label)}</small></td>
             <td class="wide"><code class="clamped">{move || seen.get().map(|seen| seen.sample)}</code></td>
             <td class="short muted">{times}</td>
             <td class="short">

@@ -19,7 +19,7 @@ use muster_platform::Actor;
 
 use crate::{
     components::{Field, badge, hidden},
-    served::{Asked, Fields, form},
+    served::{Asked, Fields, code_area, form},
     server::Visit,
 };
 
@@ -109,11 +109,7 @@ fn area(
     hint: &'static str,
     least_rows: usize,
 ) -> AnyView {
-    let rows = (value.lines().count() + 1).clamp(least_rows, 24);
-    // As HTML, since a text node would be written with a marker that the field would show.
-    let escaped = value.replace('&', "&amp;").replace('<', "&lt;");
-    let area = view! { <textarea name=name.to_owned() aria-label=label rows=rows class="code" autocapitalize="none" spellcheck="false" inner_html=escaped></textarea> };
-    labelled(label, hint, area.into_any())
+    labelled(label, hint, code_area(name, label, &value, least_rows))
 }
 
 fn choice(

@@ -15,9 +15,7 @@ use rumqttc::v5::{
     },
 };
 
-use super::{
-    Settings, connect::Connection, intake::check_granted, mosquitto::PROBE_TOPICS, outlet::Outlet,
-};
+use super::{Settings, connect::Connection, intake::check_granted, outlet::Outlet};
 
 /// Ten times what Mosquitto and EMQX keep unless they are told otherwise.
 pub const PROBE_MESSAGES: usize = 10_000;
@@ -51,7 +49,7 @@ impl Settings {
     }
 
     async fn measure_queue(&self, name: &str, sender: &mut Connection) -> Result<Option<usize>> {
-        let topic = format!("{PROBE_TOPICS}{name}");
+        let topic = format!("muster/doctor/{name}");
         let mut options = self.options(&format!("muster-{name}-in"))?;
         options.set_clean_start(false).set_session_expiry_interval(Some(60));
         let mut receiver = Connection::open(options.clone()).await?;

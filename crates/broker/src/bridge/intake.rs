@@ -20,6 +20,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     Accounts, Backend, Bridge, Chain, Commit, Status, connect::Connection, count_and_warn, events,
 };
+use crate::Published;
 
 /// How many messages may wait for their commit, and so the most that one commit can take.
 const WINDOW: u16 = 4096;
@@ -28,6 +29,8 @@ const SESSION_SECONDS: u32 = u32::MAX;
 /// Mosquitto 2.0.11 ignores the window once it has a backlog, and rumqttc reads faster than it
 /// acknowledges. So as many packet ids may wait as the largest queue has messages.
 const WAITING_IDS: usize = 1 << 24;
+/// Those that [`Bridge::subscribe`] makes. Mappings' follow them.
+const OWN_REQUESTS: usize = 3;
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 struct Unacknowledged {
@@ -123,8 +126,9 @@ impl Bridge {
             AbortOnDropHandle::new(tokio::spawn(acknowledge(connection.client.clone(), in_order)));
         // Locked while a message is taken in, so that a stop cannot fall between its commit and its acknowledgement.
         let (waiting, chain) = (Mutex::new(Some(waiting)), Chain::default());
+        let subscribing = self.mappings.subscribing(connection.client.clone());
         let reading = async {
-            let mut is_subscribed = false;
+            let mut answers = 0;
             loop {
                 match connection.next().await {
                     Ok(Event::Incoming(Packet::Publish(message))) => {
@@ -142,10 +146,14 @@ impl Bridge {
                                 .await;
                         }
                     }
-                    Ok(Event::Incoming(Packet::SubAck(answer))) if !is_subscribed => {
-                        check_granted(&answer)?;
-                        is_subscribed = true;
-                        announce();
+                    Ok(Event::Incoming(Packet::SubAck(answer))) => {
+                        answers += 1;
+                        if answers == 1 {
+                            check_granted(&answer)?;
+                            announce();
+                        } else if answers > OWN_REQUESTS {
+                            subscribing.take_answer(check_granted(&answer).is_ok());
+                        }
                     }
                     Ok(_) => {}
                     // Reading on until the broker closes makes sure that it has every acknowledgement.
@@ -160,9 +168,10 @@ impl Bridge {
             std::future::pending().await
         };
         tokio::select! {
-            ended = reading => ended,
-            never = closing => never,
-        }
+                   ended = reading => ended,
+                   ended = subscribing.follow() => ended,
+        never = closing => never,
+               }
     }
 
     async fn dispatch(
@@ -172,9 +181,17 @@ impl Bridge {
         chain: &Chain,
     ) -> Result<Option<Commit>, Problem> {
         let topic = str::from_utf8(&message.topic).unwrap_or_default();
-        if message.retain {
+        let own = Uplink::split(topic);
+        if own.is_none() && backend.is_mapped(topic) {
+            let message = Published {
+                topic: topic.into(),
+                payload: message.payload.clone(),
+                retain: message.retain,
+            };
+            return backend.accept_mapped(message, chain).await;
+        } else if message.retain {
             // The broker's stored copy of a message that came when it was published.
-        } else if let Some((address, channel)) = Uplink::split(topic) {
+        } else if let Some((address, channel)) = own {
             return backend.accept(address, channel, message.payload.clone(), chain).await;
         } else if !topic.starts_with('$') {
             count_and_warn(

@@ -9,6 +9,7 @@ mod events;
 mod examine;
 mod intake;
 mod links;
+mod mappings;
 mod mosquitto;
 mod outlet;
 
@@ -26,6 +27,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 pub use examine::{Examination, PROBE_MESSAGES};
 use futures_util::future::BoxFuture;
+pub use mappings::MappedTopics;
 use muster_model::{
     DeviceAddress, DeviceId, Problem,
     topic::{Downlink, Uplink},
@@ -37,8 +39,8 @@ use tokio::{sync::watch, task::JoinHandle};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use self::{links::Links, outlet::Outlet};
-use crate::{Login, Offer, Receipt};
+use self::{links::Links, mappings::Mappings, outlet::Outlet};
+use crate::{Login, Offer, Published, Receipt};
 
 const SHORTEST_BACKOFF: Duration = Duration::from_millis(200);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
@@ -108,6 +110,20 @@ pub trait Backend: Send + Sync {
         chain: &Chain,
     ) -> Result<Option<Commit>, Problem>;
 
+    /// Whether a mapping has the topic.
+    fn is_mapped(&self, _topic: &str) -> bool {
+        false
+    }
+
+    /// As [`Self::accept`]. `retain` marks the broker's stored copy of an earlier message.
+    async fn accept_mapped(
+        &self,
+        _message: Published,
+        _chain: &Chain,
+    ) -> Result<Option<Commit>, Problem> {
+        Ok(None)
+    }
+
     /// False while commits fail, so that messages are left with the broker.
     fn is_accepting(&self) -> bool;
 
@@ -137,6 +153,7 @@ pub struct Bridge {
     settings: Settings,
     installation: String,
     pub(crate) links: Links,
+    mappings: Mappings,
     outlet: Mutex<Option<Arc<Outlet>>>,
     status: watch::Sender<Status>,
     unsent: AtomicU64,
@@ -151,6 +168,7 @@ impl Bridge {
             settings,
             installation,
             links: Links::default(),
+            mappings: Mappings::default(),
             outlet: Mutex::default(),
             status: watch::Sender::new(Status {
                 fault: Some("the broker has not been reached yet".into()),
@@ -246,7 +264,13 @@ impl Bridge {
         match &self.settings.accounts {
             Accounts::Owner => Ok(()),
             Accounts::Mosquitto => {
-                mosquitto::apply(&*self.outlet()?, &self.installation, accounts).await
+                mosquitto::apply(
+                    &*self.outlet()?,
+                    &self.installation,
+                    &self.mappings.logins(),
+                    accounts,
+                )
+                .await
             }
             Accounts::Emqx(api) => api.kick(accounts.iter().map(|account| &account.address)).await,
         }
@@ -255,7 +279,7 @@ impl Bridge {
     /// The accounts that this installation has made on Mosquitto, each with its fingerprint unless
     /// someone has changed it.
     pub async fn list_accounts(&self) -> Result<HashMap<DeviceAddress, Option<String>>> {
-        mosquitto::list(&*self.outlet()?, &self.installation).await
+        mosquitto::list(&*self.outlet()?, &self.installation, &self.mappings.logins()).await
     }
 
     /// Acknowledges what has been taken in, so that none of it comes twice.

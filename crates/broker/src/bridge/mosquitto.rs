@@ -13,12 +13,10 @@ use muster_model::{
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
 
-use super::{Account, outlet::Outlet};
+use super::{Account, mappings::Logins, outlet::Outlet};
 
 const COMMANDS: &str = "$CONTROL/dynamic-security/v1";
 pub const ANSWERS: &str = "$CONTROL/dynamic-security/v1/response";
-/// Where `muster doctor` measures the broker's queue.
-pub const PROBE_TOPICS: &str = "muster/doctor/";
 
 const SERVER_ROLE: &str = "muster-server";
 const ONE_WAY_ROLE: &str = "muster-one-way";
@@ -92,18 +90,20 @@ fn shared_roles() -> [Role; 3] {
         role(
             SERVER_ROLE,
             vec![
-                rules(&[SEND], &down, true),
-                rules(&[RECEIVE, SUBSCRIBE], ["iot/#", "$SYS/#"], true),
+                // Any topic may become a mapping's, and Mosquitto disconnects a client whose rights change.
+                rules(&[SEND, RECEIVE, SUBSCRIBE], ["#"], true),
+                rules(&[RECEIVE, SUBSCRIBE], ["$SYS/#"], true),
                 rules(&[SUBSCRIBE], ["$share/#"], true),
-                rules(&[SEND, RECEIVE, SUBSCRIBE], [format!("{PROBE_TOPICS}#")], true),
             ],
         ),
     ]
 }
 
-fn device_role(address: &DeviceAddress, installation: &str) -> Role {
-    let acls =
-        rules(&[SEND, RECEIVE, SUBSCRIBE], [topic::all_of(address)], true).into_iter().collect();
+fn device_role(address: &DeviceAddress, installation: &str, mapped: &Logins) -> Role {
+    let topics = mapped
+        .get(address)
+        .map_or_else(|| vec![topic::all_of(address)], |topics| topics.allowed.to_vec());
+    let acls = rules(&[SEND, RECEIVE, SUBSCRIBE], topics, true).into_iter().collect();
     Role { rolename: format!("{DEVICE_ROLE_PREFIX}{address}"), textname: mark(installation), acls }
 }
 
@@ -191,10 +191,15 @@ pub async fn prepare_roles(outlet: &Outlet, username: &str) -> Result<bool> {
     }
 }
 
-pub async fn apply(outlet: &Outlet, installation: &str, accounts: &[Account]) -> Result<()> {
+pub async fn apply(
+    outlet: &Outlet,
+    installation: &str,
+    mapped: &Logins,
+    accounts: &[Account],
+) -> Result<()> {
     let mut commands = Vec::new();
     for Account { address, credential } in accounts {
-        let role = device_role(address, installation);
+        let role = device_role(address, installation, mapped);
         // Starting afresh undoes any drift, and disconnects whoever had the old password.
         commands.push(command("deleteClient", json!({"username": address})));
         commands.push(command("deleteRole", json!({"rolename": role.rolename})));
@@ -210,6 +215,7 @@ pub async fn apply(outlet: &Outlet, installation: &str, accounts: &[Account]) ->
 pub async fn list(
     outlet: &Outlet,
     installation: &str,
+    mapped: &Logins,
 ) -> Result<HashMap<DeviceAddress, Option<String>>> {
     let (mark, mut accounts) = (mark(installation), HashMap::new());
     let mut sound_roles = BTreeSet::new();
@@ -222,7 +228,7 @@ pub async fn list(
         else {
             continue;
         };
-        if role.acls == device_role(&address, installation).acls {
+        if role.acls == device_role(&address, installation, mapped).acls {
             sound_roles.insert(address.clone());
         }
         accounts.insert(address, None);

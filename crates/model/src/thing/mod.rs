@@ -241,7 +241,7 @@ impl Property {
         }
     }
 
-    fn validate(&self) -> Result<(), String> {
+    pub(crate) fn validate(&self) -> Result<(), String> {
         for text in self.label.iter().chain(&self.unit).chain(&self.values) {
             check_label("a label, unit or value", text).map_err(|problem| problem.message)?;
         }

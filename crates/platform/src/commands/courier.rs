@@ -21,19 +21,37 @@ pub fn command_of(message_id: &str) -> &str {
     message_id.split('.').next().unwrap_or(message_id)
 }
 
-/// One `cmd/set`, before it is addressed.
-struct Letter {
-    message: CommandMessage,
-    slot: String,
-    revision: u64,
-    again: bool,
-    commands: Vec<String>,
+/// What goes with a command, whichever form it takes. [`Offer`] explains the fields.
+#[derive(Default)]
+pub(crate) struct Parcel {
+    pub slot: String,
+    pub revision: u64,
+    pub again: bool,
+    pub will_be_repeated: bool,
+    /// Those that count as sent once it is delivered.
+    pub commands: Vec<String>,
+    pub expires_at: Option<i64>,
+}
+
+impl Parcel {
+    pub fn of_call(call: &Command, again: bool) -> Self {
+        Self {
+            slot: call.id.clone(),
+            again,
+            commands: vec![call.id.clone()],
+            expires_at: call.expires_at,
+            ..Self::default()
+        }
+    }
 }
 
 impl Platform {
     /// Sends all that is outstanding for a device and its children. `asked` is for `cmd/get`.
     pub(crate) async fn send_outstanding(&self, device: &Known, asked: bool) -> Result<()> {
         self.feed.catch_up(&self.feed.shadow).await;
+        if let Some(mapping) = self.mappings.of_login(device.id()) {
+            return self.send_to_waiting(&mapping).await;
+        }
         let children = if device.row.gateway {
             devices::children(&self.db, device.id()).await?
         } else {
@@ -41,16 +59,17 @@ impl Platform {
         };
         self.updating.remind(children.iter().copied().chain([device.id()]));
         for id in std::iter::once(device.id()).chain(children) {
-            let Some(target) = self.registry.by_id(id).await? else { continue };
             // A gateway that asks is told of its own empty set, not of every child's.
-            self.post_desired(
-                &target,
-                asked && (id == device.id() || !self.shadows.get(id).desired.is_empty()),
-            )
-            .await?;
-            self.send_queued_calls(&target, false).await?;
+            let asked = asked && (id == device.id() || !self.shadows.get(id).desired.is_empty());
+            self.send_outstanding_to(id, asked).await?;
         }
         Ok(())
+    }
+
+    pub(crate) async fn send_outstanding_to(&self, device: DeviceId, asked: bool) -> Result<()> {
+        let Some(device) = self.registry.by_id(device).await? else { return Ok(()) };
+        self.post_desired(&device, asked).await?;
+        self.send_queued_calls(&device, false).await
     }
 
     /// For a child that is back: its gateway may not have kept what it was given meanwhile.
@@ -84,6 +103,10 @@ impl Platform {
     async fn post_desired(&self, device: &Known, asked: bool) -> Result<()> {
         let gateway = self.gateway_of(device).await?;
         let (shadow, now_ms) = (self.shadows.get(device.id()), self.clock.now_ms());
+        if let Some(mapping) = self.mappings.of_device(&device.row) {
+            self.set_mapped(&mapping, device, &shadow, asked);
+            return Ok(());
+        }
         self.share_attributes(device, &shadow, asked);
         let slot = format!("desired {}", device.id());
         let outstanding: Vec<(&String, &Desired)> =
@@ -115,11 +138,10 @@ impl Platform {
             expires_at: outstanding.iter().filter_map(|(_, held)| held.deadline_ms()).min(),
         };
         let commands = outstanding.iter().map(|(_, held)| held.command.clone()).collect();
-        self.post(
-            device,
-            &gateway,
-            Letter { message, slot, revision: shadow.desired_revision, again: asked, commands },
-        );
+        let (revision, expires_at) = (shadow.desired_revision, message.expires_at);
+        let parcel =
+            Parcel { slot, revision, again: asked, will_be_repeated: true, commands, expires_at };
+        self.post(device, &gateway, message, parcel);
         Ok(())
     }
 
@@ -130,6 +152,9 @@ impl Platform {
         call: &Command,
         again: bool,
     ) {
+        if let Some(mapping) = self.mappings.of_device(&device.row) {
+            return self.call_mapped(&mapping, device, call, again);
+        }
         self.call_as_thingsboard(device, call);
         let (id, request) = (call.id.clone(), call.request.clone());
         let message = CommandMessage {
@@ -140,29 +165,38 @@ impl Platform {
             request,
             expires_at: call.expires_at,
         };
-        self.post(
-            device,
-            gateway,
-            Letter {
-                message,
-                slot: call.id.clone(),
-                revision: 0,
-                again,
-                commands: vec![call.id.clone()],
-            },
-        );
+        self.post(device, gateway, message, Parcel::of_call(call, again));
+    }
+
+    /// `None` if it is not to be sent any more.
+    pub(crate) fn offer_of(
+        &self,
+        device: &Known,
+        parcel: Parcel,
+        payload: String,
+    ) -> Option<Offer> {
+        let Parcel { slot, revision, again, will_be_repeated, commands, expires_at } = parcel;
+        let expires_in_ms = expires_at.map(|expires_ms| expires_ms - self.clock.now_ms());
+        let is_wanted = !device.row.disabled && expires_in_ms.is_none_or(|left_ms| left_ms > 0);
+        let (payload, receipt) = (payload.into(), Receipt { device: device.id(), commands });
+        is_wanted.then_some(Offer {
+            slot,
+            revision,
+            again,
+            will_be_repeated,
+            payload,
+            expires_in_ms,
+            receipt,
+        })
     }
 
     fn post(
         &self,
         device: &Known,
         gateway: &Option<Login>,
-        Letter { mut message, slot, revision, again, mut commands }: Letter,
+        mut message: CommandMessage,
+        mut parcel: Parcel,
     ) {
-        let expires_in_ms = message.expires_at.map(|expires_ms| expires_ms - self.clock.now_ms());
-        if device.row.disabled || expires_in_ms.is_some_and(|left_ms| left_ms <= 0) {
-            return;
-        }
         let Ok(own) = device.login() else { return };
         let recipient = match gateway {
             Some(gateway) if !self.broker.is_listening(device.id()) => {
@@ -170,20 +204,16 @@ impl Platform {
                     (Some(device.row.product_key.clone()), Some(device.row.name.clone()));
                 // That the gateway has it says nothing of a child that is away.
                 if !self.presence.of(device.id()).0 {
-                    commands.clear();
+                    parcel.commands.clear();
                 }
                 gateway
             }
             _ => &own,
         };
-        let payload = serde_json::json!(message).to_string().into();
-        let receipt = Receipt { device: device.id(), commands };
-        let will_be_repeated =
-            message.request.desired.is_some() || !self.presence.of(recipient.device).0;
-        self.broker.offer(
-            recipient,
-            &Offer { slot, revision, again, will_be_repeated, payload, expires_in_ms, receipt },
-        );
+        parcel.will_be_repeated |= !self.presence.of(recipient.device).0;
+        if let Some(offer) = self.offer_of(device, parcel, serde_json::json!(message).to_string()) {
+            self.broker.offer(recipient, &offer);
+        }
     }
 
     pub(super) async fn withdraw(&self, device: DeviceId, slot: &str) -> Result<()> {

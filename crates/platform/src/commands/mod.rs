@@ -3,6 +3,7 @@
 mod courier;
 mod replies;
 
+pub(crate) use courier::Parcel;
 use muster_model::{
     DeviceAddress, Page, PageQuery, Problem, ProblemKind,
     command::{Command, CommandRequest, CommandStatus, MethodCall, ShadowPatch},
@@ -62,6 +63,7 @@ impl Platform {
         position: u64,
     ) -> Result<Entry> {
         let (mut set, withdrawn) = read_wishes(&device.product, &patch)?;
+        self.check_mapped_command(device, &set, None)?;
         // A shared attribute stays until it is deleted, and its device may ask for it at any time.
         let is_shared = thingsboard::is_spoken_by(&mut *tx, &device.row).await?;
         set.iter_mut().for_each(|wish| wish.persistent |= is_shared);
@@ -122,6 +124,7 @@ impl Platform {
     ) -> Result<Command> {
         check_enabled(device)?;
         check_call(&device.product, &call)?;
+        self.check_mapped_command(device, &[], Some(&call.method))?;
         let now_ms = self.clock.now_ms();
         let params = call.params.unwrap_or_else(|| serde_json::json!({}));
         let request =

@@ -17,12 +17,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use bytes::Bytes;
 use muster_broker::{Receipt, bridge::Chain};
 use muster_model::{
     DeviceId, Problem, ack::Acknowledgement, command::CommandReply, limits, record::Entry,
 };
 use muster_store::{
-    Tx, commands, events, journal, rejections,
+    Tx, commands, events, journal, rejections, retained,
     sightings::{self, SightingRow},
 };
 pub use queue::{Queue, Reply};
@@ -49,6 +50,15 @@ pub enum Work {
     },
     Delivered {
         receipt: Receipt,
+        at_ms: i64,
+        /// The device answers no call.
+        is_final: bool,
+    },
+    /// A message that a mapping's login leaves for later subscribers.
+    Retained {
+        login: DeviceId,
+        topic: String,
+        payload: Bytes,
         at_ms: i64,
     },
     Firmware(Box<Heard>),
@@ -211,13 +221,22 @@ impl Batch {
                     .extend(crate::commands::record_reply(tx, *device, reply, *at_ms).await?);
                 self.touched.push(*device);
             }
-            Work::Delivered { receipt, at_ms } => {
+            Work::Delivered { receipt, at_ms, is_final } => {
                 for command in &receipt.commands {
                     commands::mark_sent(tx, command, *at_ms).await?;
+                    if *is_final {
+                        commands::end_call_as_sent(tx, command, *at_ms).await?;
+                    }
                 }
                 self.touched.push(receipt.device);
             }
+            Work::Retained { login, topic, payload, at_ms } => {
+                if !retained::set(tx, *login, topic, payload).await? {
+                    self.rejections.push(refusals::not_retained(*login, topic, payload, *at_ms));
+                }
+            }
             Work::Sighted(seen) => {
+                self.touched.extend(seen.via_id);
                 match self.sightings.entry([seen.product_key.clone(), seen.name.clone()]) {
                     hash_map::Entry::Occupied(mut earlier) => earlier.get_mut().add(seen),
                     hash_map::Entry::Vacant(place) => drop(place.insert((**seen).clone())),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_model::{DeviceId, Json, limits};
+use muster_model::{DeviceId, Json, excerpt, limits};
 use muster_store::rejections::NewRejection;
 
 use crate::ingest::Prepared;
@@ -75,5 +75,27 @@ impl Refusals {
                 payload,
             }
         })
+    }
+}
+
+pub fn not_retained(
+    login: DeviceId,
+    topic: &str,
+    payload: &[u8],
+    received_ms: i64,
+) -> NewRejection {
+    let reason = format!(
+        "on {}: it was read but not retained, since a mapping retains at most {} messages and {} MiB",
+        excerpt(topic),
+        limits::RETAINED_MESSAGES,
+        limits::RETAINED_BYTES >> 20
+    );
+    NewRejection {
+        device: login,
+        received_ms,
+        channel: "other".into(),
+        partial: true,
+        reason,
+        payload: payload.into(),
     }
 }

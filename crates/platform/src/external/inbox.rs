@@ -7,7 +7,7 @@ use muster_model::{
     people::Role,
     thing::ThingModel,
 };
-use muster_store::sightings;
+use muster_store::sightings::{self, SightingRow};
 
 use crate::{Actor, Platform, Result};
 
@@ -25,7 +25,10 @@ impl Platform {
 
     /// A product that does not exist yet is made too, and learns its model from what arrives.
     pub async fn adopt(&self, actor: &Actor, address: &DeviceAddress) -> Result<IssuedDevice> {
-        self.find_sighting(actor, address).await?;
+        let seen = self.find_sighting(actor, address).await?;
+        if let Some(mapping) = seen.via_id.and_then(|login| self.mappings.of_login(login)) {
+            return self.adopt_mapped(actor, &mapping, &seen).await;
+        }
         let key = address.product_key();
         if self.registry.product(key).await?.is_none()
             && let Err(problem) = self.create_product(actor, ThingModel { key: key.into(), learn: true, ..ThingModel::default() }).await
@@ -50,9 +53,9 @@ impl Platform {
         self.commit_change(tx, actor, "inbox.dismiss", address, Default::default()).await
     }
 
-    async fn find_sighting(&self, actor: &Actor, address: &DeviceAddress) -> Result<()> {
+    async fn find_sighting(&self, actor: &Actor, address: &DeviceAddress) -> Result<SightingRow> {
         actor.require(Role::Operator)?;
         let found = sightings::find(&self.db, actor.tenant, address).await?;
-        found.map(drop).ok_or_else(|| Problem::not_found("inbox entry", address))
+        found.ok_or_else(|| Problem::not_found("inbox entry", address))
     }
 }

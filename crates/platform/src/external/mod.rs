@@ -10,13 +10,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use muster_broker::{
-    Receipt,
+    Delivery, Published, Receipt,
     bridge::{Backend, Chain, Commit},
 };
 use muster_model::{DeviceAddress, DeviceId, ack::Failure, limits, topic::Uplink};
 use muster_store::sightings::SightingRow;
 
-use crate::{Platform, Result, commit::Work, ingest::Prepared, registry::Known};
+use crate::{Platform, Result, commit::Work, ingest::Prepared, mappings::Arrival, registry::Known};
 
 pub struct Bridged(pub Arc<Platform>);
 
@@ -107,9 +107,25 @@ impl Backend for Bridged {
                     last_ms: now_ms,
                     messages: 1,
                     sample,
+                    via_id: None,
+                    alias: None,
                 })))
             }
         };
+        Ok(work.map(|work| Box::pin(room.commit_in(chain.clone(), work)) as Commit))
+    }
+
+    fn is_mapped(&self, topic: &str) -> bool {
+        !self.0.mappings.with_topic(topic).is_empty()
+    }
+
+    async fn accept_mapped(&self, message: Published, chain: &Chain) -> Result<Option<Commit>> {
+        let Published { topic, payload, retain } = message;
+        let Some(mapping) = self.0.mappings.for_message(&topic, &payload) else { return Ok(None) };
+        let room = self.0.queue.reserve(payload.len()).await?;
+        // The broker has acknowledged it, whatever its QoS.
+        let arrival = if retain { Arrival::Stored } else { Arrival::Now(Delivery::Unacknowledged) };
+        let work = self.0.work_for_mapped(&mapping, &topic, &payload, arrival).await?;
         Ok(work.map(|work| Box::pin(room.commit_in(chain.clone(), work)) as Commit))
     }
 
@@ -144,7 +160,9 @@ impl Backend for Bridged {
 
     async fn delivered(&self, receipt: Receipt) {
         // The broker keeps a call for a device that is away, which is not yet a delivery.
-        if !receipt.commands.is_empty() && self.0.presence.of(receipt.device).0 {
+        if !receipt.commands.is_empty()
+            && (self.0.presence.of(receipt.device).0 || self.0.is_mapped(receipt.device).await)
+        {
             self.0.record_delivery(receipt).await;
         }
     }

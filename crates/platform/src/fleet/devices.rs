@@ -220,6 +220,9 @@ impl Platform {
         let ids = || rows.iter().map(|row| row.id);
         children.into_iter().chain(ids()).for_each(|device| self.registry.forget_device(device));
         self.directory.outdate(ids());
+        if ids().any(|device| self.mappings.of_login(device).is_some()) {
+            self.load_mappings().await?;
+        }
         committed?;
         for device in ids() {
             self.broker.disconnect(device);
@@ -253,7 +256,12 @@ impl Platform {
         })
     }
 
-    async fn issue(&self, actor: &Actor, row: DeviceRow, password: String) -> Result<IssuedDevice> {
+    pub(crate) async fn issue(
+        &self,
+        actor: &Actor,
+        row: DeviceRow,
+        password: String,
+    ) -> Result<IssuedDevice> {
         let device = self.describe(actor, &row).await?;
         Ok(IssuedDevice { username: device.login(), device, secret: row.secret, password })
     }

@@ -6,7 +6,7 @@ use muster_model::{
     people::Role,
     thing::{Property, PropertyType, ThingModel},
 };
-use muster_store::{devices, products, unrolled};
+use muster_store::{devices, mappings, products, unrolled};
 use serde_json::json;
 
 use crate::{Actor, Platform, Result, external::accounts::Access, people::differences};
@@ -115,6 +115,14 @@ impl Platform {
         actor.require(Role::Operator)?;
         let product = self.find_product(actor, key).await?;
         let mut tx = self.db.begin().await?;
+        if let Some(mapping) =
+            mappings::all(&mut tx).await?.iter().find(|mapping| mapping.definition.product == key)
+        {
+            return Err(Problem::conflict(format!(
+                "the mapping {} adds its devices to this product",
+                excerpt(&mapping.name)
+            )));
+        }
         if !products::delete(&mut tx, product.id).await? {
             return Err(Problem::conflict("the product still has devices: delete them first"));
         }

@@ -140,8 +140,7 @@ impl Platform {
         if sibling.is_some_and(|device| device.row.via_id == Some(gateway.id())) {
             return Ok(Some(address));
         }
-        let child = devices::child_by_name(&self.db, gateway.id(), name).await?;
-        child.map(|row| DeviceAddress::new(&row.product_key, &row.name)).transpose()
+        self.registry.child(gateway.id(), name).await?.map(|child| child.address()).transpose()
     }
 
     /// All or none.

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use muster_broker::{Offer, Receipt};
 use muster_model::{
     DeviceId, Json, JsonObject,
     command::Command,
@@ -12,7 +11,7 @@ use muster_model::{
 use serde_json::json;
 
 use super::attributes::key_of;
-use crate::{Platform, registry::Known, secrets};
+use crate::{Platform, commands::Parcel, registry::Known, secrets};
 
 impl Platform {
     /// ThingsBoard's devices expect changes, so each command that is not met goes by itself, oldest first.
@@ -28,16 +27,24 @@ impl Platform {
         for ((_, command), changes) in by_command {
             let publication =
                 |child: Option<&str>| thingsboard::shared_attributes(child, changes.into());
-            self.publish_to(device, Some(command), again, None, publication);
+            let parcel = Parcel {
+                slot: command.clone(),
+                again,
+                commands: vec![command.clone()],
+                ..Parcel::default()
+            };
+            self.publish_to(device, parcel, publication);
         }
     }
 
     pub(crate) fn delete_attributes(&self, device: &Known, names: &[String]) {
         let deleted =
             json!({"deleted": Json::from_iter(names.iter().map(|name| key_of(device, name)))});
-        self.publish_to(device, None, false, None, |child| {
-            thingsboard::shared_attributes(child, deleted)
-        });
+        self.publish_to(
+            device,
+            Parcel { slot: secrets::token(10), ..Parcel::default() },
+            |child| thingsboard::shared_attributes(child, deleted),
+        );
     }
 
     /// Never twice, even to the gateway of a child that was away: ThingsBoard's clients do not drop a repeat.
@@ -51,7 +58,7 @@ impl Platform {
                 params.unwrap_or(&Json::Null),
             )
         };
-        self.publish_to(device, Some(&call.id), false, call.expires_at, publication);
+        self.publish_to(device, Parcel::of_call(call, false), publication);
     }
 
     /// The device or else its gateway, if that is connected with a token.
@@ -65,29 +72,15 @@ impl Platform {
     fn publish_to(
         &self,
         device: &Known,
-        command: Option<&String>,
-        again: bool,
-        expires_at: Option<i64>,
+        parcel: Parcel,
         publication: impl FnOnce(Option<&str>) -> Publication,
     ) {
-        let expires_in_ms = expires_at.map(|expires_ms| expires_ms - self.clock.now_ms());
         let Some(recipient) = self.thingsboard_recipient(device) else { return };
-        if device.row.disabled || expires_in_ms.is_some_and(|left_ms| left_ms <= 0) {
-            return;
-        }
         let child = (recipient != device.id())
             .then(|| device.row.alias.as_ref().unwrap_or(&device.row.name));
         let (topic, payload) = publication(child.map(String::as_str));
-        let commands = command.into_iter().cloned().collect();
-        let offer = Offer {
-            slot: command.cloned().unwrap_or_else(|| secrets::token(10)),
-            revision: 0,
-            again,
-            will_be_repeated: true,
-            payload: payload.to_string().into(),
-            expires_in_ms,
-            receipt: Receipt { device: device.id(), commands },
-        };
-        self.broker.offer_on(recipient, &topic, &offer);
+        if let Some(offer) = self.offer_of(device, parcel, payload.to_string()) {
+            self.broker.offer_on(recipient, &topic, &offer);
+        }
     }
 }

@@ -233,6 +233,8 @@ async fn the_inbox_adds_up_and_keeps_the_newest(Fixture { dbs: [db, _], _home }:
         last_ms: at_ms,
         messages: 1,
         sample: sample.into(),
+        via_id: None,
+        alias: None,
     };
     for rows in [
         vec![seen("a", 1, "first"), seen("b", 2, "")],

@@ -26,6 +26,8 @@ pub struct Login {
 pub struct Device {
     /// Behind an external broker a PUBACK says nothing of Muster, so a report waits for its count to rise.
     pub muster: Option<Api>,
+    /// The topics of the retained messages that it has been sent.
+    pub retained: Vec<String>,
     link: Framed<TcpStream, Codec>,
     login: Login,
     last_id: NonZeroU16,
@@ -54,6 +56,7 @@ impl Device {
         let link = Framed::new(stream, Codec::new(8 << 20));
         let mut device = Self {
             muster: None,
+            retained: Vec::new(),
             link,
             login: login.clone(),
             last_id: NonZeroU16::MIN,
@@ -219,12 +222,16 @@ impl Device {
             .expect("the server sent nothing")?
             .ok()?;
         if let Packet::Publish(publish) = &packet {
-            assert!(!publish.retain);
+            let is_own = publish.topic.starts_with("iot/") || publish.topic.starts_with("v1/");
+            assert!(!(is_own && publish.retain));
+            self.retained.extend(publish.retain.then(|| publish.topic.to_string()));
             self.inbox.push_back((
                 publish.topic.to_string(),
                 match publish.topic.ends_with("ota/chunk") {
                     true => json!(publish.payload[..]),
-                    false => serde_json::from_slice(&publish.payload).unwrap(),
+                    false if is_own => serde_json::from_slice(&publish.payload).unwrap(),
+                    false => serde_json::from_slice(&publish.payload)
+                        .unwrap_or_else(|_| json!(str::from_utf8(&publish.payload).unwrap())),
                 },
             ));
             if let Some(packet_id) = publish.packet_id {

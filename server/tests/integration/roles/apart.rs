@@ -17,6 +17,7 @@ async fn state(app: &TestApp) -> Vec<String> {
         "/dashboards",
         "/users",
         "/inbox",
+        "/mappings",
         "/rules",
         "/alerts",
         "/silences",

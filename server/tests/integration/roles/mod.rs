@@ -51,6 +51,7 @@ async fn furnished() -> TestApp {
         ("/consumers", json!({"name": "erp", "description": PRIVATE}), 201),
         ("/consumers/erp/keys", json!({"name": PRIVATE}), 201),
         ("/consumers/erp/exports", EXPORT.parse().unwrap(), 201),
+        ("/mappings", json!({"name": PRIVATE, "preset": "tasmota", "prefix": PRIVATE}), 201),
         ("/views", json!({"name": PRIVATE, "filter": {}}), 201),
         ("/dashboards", json!({"name": PRIVATE, "widgets": widgets}), 201),
         ("/dashboards/1/links", json!({}), 201),
@@ -81,7 +82,7 @@ async fn furnished() -> TestApp {
         app.api.request(reqwest::Method::POST, "/products/thermo/history-imports?preview=true");
     Reply::to(file.body(format!("time,device,note\n{},d1,{PRIVATE}", app.now()))).await.expect(202);
     furnish_firmware(&app).await;
-    let seen = "INSERT INTO sightings VALUES ('thermo', 'seen', 0, 0, 1, x''), ('spare', 'seen', 0, 0, 1, x'')";
+    let seen = "INSERT INTO sightings (product_key, name, first_ms, last_ms, messages, sample) VALUES ('thermo', 'seen', 0, 0, 1, x''), ('spare', 'seen', 0, 0, 1, x'')";
     sqlx::Executor::execute(&mut app.database().await, seen).await.unwrap();
     app
 }

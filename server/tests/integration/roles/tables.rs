@@ -27,6 +27,7 @@ impl Need {
     }
 }
 
+const DEFINITION: &str = r#"{"readings": [{"topic": "a/{device}", "take": ["*"]}]}"#;
 const OF_D1: &str = r#"{"product": "thermo", "version": "2", "filter": {"search": "d1"}}"#;
 pub const EXPORT: &str =
     r#"{"endpoint": "all", "everyMinutes": 60, "file": "all.csv", "disabled": true}"#;
@@ -199,6 +200,15 @@ pub const ROUTES: &[(&str, &str, &str, Need)] = &[
     ("GET", "/system/set-aside", "", Administers),
     ("POST", "/system/set-aside/retry", "", Administers),
     ("DELETE", "/system/set-aside", "", Administers),
+    ("GET", "/mapping-presets", "", Reads),
+    ("GET", "/mappings", "", Manages),
+    ("POST", "/mappings", r#"{"preset": "zigbee2mqtt"}"#, Manages),
+    ("GET", "/mappings/{id}", "", Manages),
+    ("PUT", "/mappings/{id}/definition", DEFINITION, Manages),
+    ("GET", "/mappings/{id}/messages", "", Manages),
+    ("POST", "/mappings/{id}/try", DEFINITION, Manages),
+    ("POST", "/mappings/{id}/adopt", "", Manages),
+    ("DELETE", "/mappings/{id}", "", Manages),
     ("GET", "/inbox", "", Manages),
     ("POST", "/inbox/{productKey}/{deviceName}/adopt", "", Manages),
     ("DELETE", "/inbox/spare/{deviceName}", "", Manages),
@@ -260,6 +270,11 @@ pub const FUNCTIONS: &[(&str, &str, Need)] = &[
     ("served/delete-rule", "id=1", Manages),
     ("served/add-silence", "minutes=5", Manages),
     ("served/end-silence", "id=1", Manages),
+    ("served/create-mapping", "preset=zigbee2mqtt", Manages),
+    ("served/save-mapping", r#"id=1&definition={"readings":[{"topic":"a/{device}","take":["*"]}]}"#, Manages),
+    ("served/adopt-waiting", "id=1", Manages),
+    ("served/renew-mapping-login", "id=1", Manages),
+    ("served/delete-mapping", "id=1", Manages),
     ("served/check-history", "product=thermo", Manages),
     ("served/start-history-import", "id=2", Manages),
     ("served/check-image", "product=thermo&version=4", Manages),
@@ -364,7 +379,7 @@ pub const PAGES: &[(&str, Need)] = &[
     ("/integrations", Administers), ("/integrations/erp", Administers), ("/integrations/erp/upstreams", Administers), ("/integrations/erp/access", Administers),
     ("/integrations/erp/exports", Administers), ("/integrations/erp/requests", Administers), ("/integrations/erp/docs", Administers),
     ("/integrations/erp/settings", Administers), ("/integrations/erp/endpoints/all", Administers),
-    ("/history-imports/new", Manages), ("/history-imports/1", Manages),
+    ("/history-imports/new", Manages), ("/history-imports/1", Manages), ("/mappings", Manages), ("/mappings/1", Manages),
     ("/devices/new", Manages), ("/products/new", Manages), ("/devices/import", Manages), ("/devices/inbox", Manages),
     ("/access", Administers), ("/access?tab=keys", Administers), ("/access?tab=invitations", Administers), ("/access?tab=audit", Administers),
     ("/gateways", Administers), ("/gateways/plan", Administers), ("/gateways/snapshots", Administers), ("/gateways/snapshots/1", Administers),

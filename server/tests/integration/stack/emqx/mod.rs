@@ -173,3 +173,25 @@ async fn a_revoked_device_is_kicked_even_if_the_api_is_down_at_first() {
     emqx.set_api_down(false);
     until([name, name], async || emqx.kicked()).await;
 }
+
+#[tokio::test]
+async fn a_mappings_devices_bring_their_own_client_ids_and_are_kicked_by_user_name() {
+    let Plant { emqx, api, _server, .. } = start(None).await;
+    let mapping = api.post("/mappings", json!({"preset": "tasmota"})).await.expect(201);
+    let [name, password] = ["login", "password"].map(|key| mapping[key].as_str().unwrap());
+    for taken in ["thermo.d1", "muster-1-in"] {
+        assert!(emqx.log_in(taken, name, password).await.is_none());
+    }
+    assert!(emqx.log_in("DVES 1/a", name, "wrong").await.is_none());
+    let rights = emqx.log_in("DVES 1/a", name, password).await.unwrap();
+    for rights in [rights.clone(), Rights { acl: Vec::new(), ..rights }] {
+        assert!(emqx.allows(&rights, "publish", "tele/plug/SENSOR").await);
+        assert!(emqx.allows(&rights, "subscribe", "cmnd/plug/#").await);
+        assert!(!emqx.allows(&rights, "subscribe", "#").await);
+        assert!(!emqx.allows(&rights, "publish", "iot/thermo/d1/data/report").await);
+    }
+    emqx.publish("tele/plug/LWT", "Online");
+    until(1, async || api.list("", "inbox").await.len()).await;
+    api.delete("/mappings/1").await.expect(204);
+    assert_eq!(emqx.kicked(), [name, "DVES 1/a"]);
+}

@@ -8,9 +8,9 @@ use std::{
 
 use axum::{
     Router,
-    extract::{Path, State},
+    extract::{Path, Query, State},
     http::{HeaderMap, StatusCode},
-    routing::delete,
+    routing::{delete, get},
 };
 use futures_util::{SinkExt, StreamExt};
 use headers::{Authorization, HeaderMapExt};
@@ -46,6 +46,8 @@ struct Record {
     filters: Vec<String>,
     received: Vec<String>,
     kicked: Vec<String>,
+    /// Each client id with its user name.
+    admitted: Vec<[String; 2]>,
     is_api_down: bool,
 }
 
@@ -72,7 +74,10 @@ impl Emqx {
         tokio::spawn(
             axum::serve(
                 api,
-                Router::new().route("/api/v5/clients/{id}", delete(kick)).with_state(emqx.clone()),
+                Router::new()
+                    .route("/api/v5/clients", get(list))
+                    .route("/api/v5/clients/{id}", delete(kick))
+                    .with_state(emqx.clone()),
             )
             .into_future(),
         );
@@ -170,6 +175,7 @@ impl Emqx {
         let is_in = answer["result"] == "allow"
             && acl.iter().all(is_sound)
             && answer.get("expire_at").is_none();
+        self.record().admitted.extend(is_in.then(|| [clientid, username].map(String::from)));
         is_in.then(|| Rights {
             username: username.into(),
             is_superuser: answer["is_superuser"] == true,
@@ -292,4 +298,17 @@ async fn kick(
     } else {
         (StatusCode::NO_CONTENT, "")
     }
+}
+
+async fn list(
+    State(emqx): State<Emqx>,
+    Query(query): Query<std::collections::HashMap<String, String>>,
+) -> String {
+    let admitted = emqx
+        .record()
+        .admitted
+        .clone()
+        .into_iter()
+        .filter(|[_, username]| *username == query["username"]);
+    json!({"data": Json::from_iter(admitted.map(|[id, username]| json!({"clientid": id, "username": username})))}).to_string()
 }

@@ -185,3 +185,11 @@ async fn an_export_that_is_imported_again_adds_nothing() {
     assert_eq!(import["alreadyStored"], import["raw"]);
     assert_eq!(app.api.points(D1, "note").await.len(), 3);
 }
+
+#[tokio::test]
+async fn an_export_by_influxdbs_client_is_read_without_its_measurement() {
+    let (app, _) = TestApp::with_product(json!({"learn": true})).await;
+    let file = format!("name,time,device,temp\nclimate,{},d1,21.5\n", rfc3339(app.now() - HOUR_MS));
+    assert_eq!(finished(&app.api, &post(&app.api, "", &file).await.expect(202)).await["done"], 1);
+    assert_eq!(app.api.values(D1, "temp").await, json!([21.5]));
+}

@@ -6,7 +6,7 @@ use muster_model::{
     mapping::{Definition, Mapping},
 };
 
-use super::{messages, path_of, show_login};
+use super::{broker_address, messages, path_of, show_login};
 use crate::{
     components::{Confirm, hidden, link},
     error::AppError,
@@ -74,7 +74,7 @@ async fn delete_mapping(id: i64) -> Result<String, AppError> {
     Ok(continue_at("/mappings".into()))
 }
 
-fn summary(mapping: &Mapping) -> AnyView {
+fn summary(mapping: &Mapping, broker: String) -> AnyView {
     let Mapping { id, login, waiting, refused_topics, .. } = mapping;
     let refusals = format::with_query(
         &format::device_path(login.product_key(), login.name()),
@@ -95,7 +95,7 @@ fn summary(mapping: &Mapping) -> AnyView {
     });
     view! {
         <p class="muted">
-            {format::devices(mapping.devices)} " · User " <code>{login.to_string()}</code> " · " {link("", refusals, "Refused connections and messages".into())}
+            {format::devices(mapping.devices)} " · Broker " <code>{broker}</code> " · User " <code>{login.to_string()}</code> " · " {link("", refusals, "Refused connections and messages".into())}
         </p>
         {refused}
         {form("adopting", "adopt-waiting", "actions", adopting)}
@@ -144,9 +144,10 @@ pub async fn page(
         &written(draft.as_ref().unwrap_or(&mapping.definition)),
         24,
     );
+    let broker = broker_address().map(|(host, port)| format!("{host}:{port}"))?;
     let page = view! {
         <div class="page-head"><h1>{mapping.name.clone()}</h1></div>
-        {summary(&mapping)}
+        {summary(&mapping, broker)}
         <div class="mapping">
             {messages}
             <div class="stack">
@@ -154,7 +155,10 @@ pub async fn page(
                     <h2>"Definition"</h2>
                     {hidden("id", id)}
                     {area}
-                    <small>"Each entry in readings has a topic, and either properties, which gives each name its path, or take. Commands has a topic and a payload for each writable property."</small>
+                    <small>
+                        "An entry in " <code>"readings"</code> " gives each property its path, as in " <code>{r#""properties": {"temp": "data.values.1"}"#}</code>
+                        ". A property can be set once it has an entry in " <code>"commands"</code> ", and is writable in " <code>"learn"</code> " or in its product."
+                    </small>
                     <div class="actions">{button("", "tried", 1, "Try on the messages")}<button type="submit" class="primary">"Save"</button></div>
                     {state}
                     <output></output>

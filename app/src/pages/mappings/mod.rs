@@ -18,9 +18,15 @@ use crate::{
     server::{Logins, Visit, broker_host, show_once, signed_in},
 };
 
+fn broker_address() -> Result<(String, u16), Problem> {
+    let site = Visit::current()?.site;
+    Ok((broker_host()?, site.mappings_port.unwrap_or(site.mqtt.port)))
+}
+
 /// What to enter in the devices, as the answer of the server function that is running.
 fn show_login(mapping: &Mapping, password: &str) -> Result<String, Problem> {
     let (site, login) = (Visit::current()?.site, &mapping.login);
+    let (host, port) = broker_address()?;
     let caveat = match site.replaces_client_ids && site.mappings_port.is_none() {
         true => {
             "\nOn this port Mosquitto takes one connection for a login. For several, open its listener for mappings, and set --public-mappings-port."
@@ -33,9 +39,7 @@ fn show_login(mapping: &Mapping, password: &str) -> Result<String, Problem> {
             mapping.name
         ),
         _ => format!(
-            "Enter these in each device. The password is not shown again.\nHost: {}\nPort: {}\nUser: {login}\nPassword: {password}{caveat}",
-            broker_host()?,
-            site.mappings_port.unwrap_or(site.mqtt.port)
+            "Enter these in each device. The password is not shown again.\nHost: {host}\nPort: {port}\nUser: {login}\nPassword: {password}{caveat}"
         ),
     };
     show_once(

@@ -17,6 +17,8 @@ pub enum Meaning {
     Reading {
         timestamp: Option<Json>,
         properties: JsonObject,
+        /// The entry's paths that the message does not have.
+        missing: Vec<String>,
     },
     Presence(bool),
     ZigbeeDevices,
@@ -144,7 +146,18 @@ impl ReadingSource {
     }
 
     fn read(&self, json: &Json, named: Option<&str>, zone: Option<&TimeZone>) -> Meaning {
+        if let Some(error) =
+            self.error.as_ref().and_then(|path| at(json, path)).filter(|error| !error.is_null())
+        {
+            return Meaning::Unreadable(format!(
+                "the device tells of an error: {}",
+                excerpt(&as_text(error))
+            ));
+        }
         let (mut properties, root) = (JsonObject::new(), at(json, &self.under));
+        let missing = Vec::from_iter(
+            self.properties.values().filter(|path| at(json, path).is_none()).cloned(),
+        );
         match (named, root) {
             (Some(name), Some(value)) => drop(properties.insert(name.into(), value.clone())),
             (None, Some(root)) if !self.take.is_empty() => self.gather(root, "", &mut properties),
@@ -155,7 +168,17 @@ impl ReadingSource {
             properties.extend(at(json, path).map(|value| (name.clone(), value.clone())));
         }
         properties.retain(|_, value| !value.is_null() && value != "");
-        if properties.is_empty() && (json.is_object() || named.is_some()) {
+        if let Some(path) = missing.first().filter(|_| {
+            properties.is_empty()
+                && json.is_object()
+                && self.take.is_empty()
+                && missing.len() == self.properties.len()
+        }) {
+            return Meaning::Unreadable(format!(
+                "it has none of the entry's paths, such as {}",
+                excerpt(path)
+            ));
+        } else if properties.is_empty() && (json.is_object() || named.is_some()) {
             return Meaning::Nothing("it has none of the entry's paths");
         } else if properties.is_empty() {
             return Meaning::Unreadable(
@@ -169,6 +192,7 @@ impl ReadingSource {
         Meaning::Reading {
             timestamp: time.map(|time| self.time_ms(time, zone).map_or(time.clone(), Json::from)),
             properties,
+            missing,
         }
     }
 

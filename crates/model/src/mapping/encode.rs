@@ -36,7 +36,24 @@ impl Definition {
     }
 }
 
+const MARKS: [&str; 5] = ["{value}", "{property}", "{device}", "{topic}", "{*}"];
+
 impl CommandTemplate {
+    /// A misspelt one would be sent as it is.
+    pub(super) fn check_marks(&self) -> Result<(), String> {
+        let text = self.payload.to_string();
+        let marks = text.split_inclusive('}').filter_map(|part| Some(&part[part.rfind('{')?..]));
+        let is_word = |mark: &&str| {
+            mark.len() > 2 && mark.trim_matches(['{', '}']).chars().all(char::is_alphabetic)
+        };
+        match marks.filter(is_word).find(|mark| !MARKS.contains(mark)) {
+            Some(mark) => {
+                Err(format!("has {}, which is none of {}", excerpt(mark), MARKS.join(", ")))
+            }
+            None => Ok(()),
+        }
+    }
+
     fn fill(
         &self,
         device: &str,
@@ -55,13 +72,8 @@ impl CommandTemplate {
         let value = whole.map_or(value.clone(), |number| (number as i64).into());
         let value = self.values.get(&as_text(&value)).unwrap_or(&value).clone();
         let star = star.parse::<u64>().map_or(star.into(), Json::from);
-        let marks = [
-            ("{value}", value),
-            ("{property}", name.into()),
-            ("{device}", device.into()),
-            ("{topic}", topic.as_str().into()),
-            ("{*}", star),
-        ];
+        let values = [value, name.into(), device.into(), topic.as_str().into(), star];
+        let marks = Vec::from_iter(MARKS.into_iter().zip(values));
         let payload = match filled(&self.payload, &marks) {
             Json::Object(params) if params.is_empty() && self.payload.is_string() => String::new(),
             payload => as_text(&payload),

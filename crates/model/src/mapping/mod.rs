@@ -84,6 +84,9 @@ pub struct ReadingSource {
     /// As in `%d.%m.%Y %H:%M`. Unix time and RFC 3339 need none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time_format: Option<String>,
+    /// A message that has this path is kept as refused, with what it says there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -170,7 +173,8 @@ impl Definition {
         let refuse = |topic: &Pattern, cause: &str| {
             Err(Problem::invalid(format!("the topic \"{topic}\" {cause}")))
         };
-        for ReadingSource { topic, properties, take, time, time_format, .. } in &self.readings {
+        for ReadingSource { topic, properties, take, skip, time, time_format, .. } in &self.readings
+        {
             properties.keys().try_for_each(|name| crate::thing::check_property_name(name))?;
             if !topic.has_device() {
                 return refuse(topic, "needs {device} where it names the device");
@@ -181,6 +185,18 @@ impl Definition {
                 .map(|format| jiff::fmt::strtime::format(format, &jiff::ZonedDateTime::default()))
             {
                 return refuse(topic, &format!("has a timeFormat that cannot be used: {cause}"));
+            } else if self.templates().any(|template| template.topic == *topic) {
+                return refuse(
+                    topic,
+                    "is a command's too, so Muster would take its own commands for readings",
+                );
+            } else if let Some(glob) =
+                take.iter().chain(skip).find(|glob| glob.matches('*').count() > 1)
+            {
+                return refuse(
+                    topic,
+                    &format!("has {} with more than one *", crate::excerpt(glob)),
+                );
             } else if time_format.is_some() && time.is_none() {
                 return refuse(topic, "has a timeFormat and no time");
             }
@@ -204,7 +220,8 @@ impl Definition {
                 .values
                 .values()
                 .chain([&template.payload])
-                .try_for_each(crate::thing::check_free_json);
+                .try_for_each(crate::thing::check_free_json)
+                .and_then(|()| template.check_marks());
             parts
                 .or_else(|cause| refuse(&template.topic, &format!("has a payload that {cause}")))?;
         }

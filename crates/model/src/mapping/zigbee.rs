@@ -41,6 +41,7 @@ struct Described {
 struct Exposed {
     #[serde(rename = "type")]
     kind: String,
+    name: String,
     property: Option<String>,
     label: Option<String>,
     endpoint: Option<String>,
@@ -69,7 +70,12 @@ pub fn devices(payload: &[u8]) -> Result<Vec<ZigbeeDevice>, String> {
 
 impl Exposed {
     /// What is never published is left out, since no report could confirm a command for it.
-    fn add_to(self, properties: &mut IndexMap<String, Property>) {
+    fn add_to(mut self, properties: &mut IndexMap<String, Property>) {
+        // No report confirms a cover's STOP, which would then be sent again into a later movement.
+        if self.kind == "cover" && self.features.iter().any(|feature| feature.name == "position") {
+            let states = self.features.iter_mut().filter(|feature| feature.name == "state");
+            states.for_each(|state| state.access &= !SETTABLE);
+        }
         let Some(name) = &self.property else {
             return self.features.into_iter().for_each(|feature| feature.add_to(properties));
         };

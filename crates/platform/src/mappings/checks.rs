@@ -58,7 +58,7 @@ impl Platform {
                     filters.iter().find(|filter| theirs.iter().any(|their| overlap(filter, their)))
                 {
                     return Err(Problem::conflict(format!(
-                        "the topics {filter} overlap another tenant's: put a prefix before them"
+                        "the topics {filter} overlap another tenant's: put a prefix before them, of two levels if one is not enough"
                     )));
                 }
             } else if let Some(source) = definition.readings.iter().find(|source| {

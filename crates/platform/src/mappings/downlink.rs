@@ -83,7 +83,9 @@ impl Platform {
         again: bool,
     ) {
         mapping.activity.waiting.lock().insert(device.id());
-        if self.may_hear(mapping, device) {
+        let may_be_subscribing = self.broker.bridge().is_some()
+            && self.mappings.due.lock().get(&device.id()).is_some_and(|due| due.is_back);
+        if self.may_hear(mapping, device) && !may_be_subscribing {
             let (method, params) = (call.request.method.as_deref(), call.request.params.as_ref());
             let message = mapping.definition.call(
                 name_in_topics(device),

@@ -152,7 +152,7 @@ impl Platform {
         }
         match meaning {
             _ if is_stale => Ok(None),
-            Meaning::Reading { timestamp, properties } => {
+            Meaning::Reading { timestamp, properties, .. } => {
                 self.report_mapped(mapping, device, timestamp, properties, arrival).await.map(Some)
             }
             Meaning::Unreadable(cause) => refuse(device, "invalid", &cause),
@@ -174,9 +174,24 @@ impl Platform {
         match meaning {
             Meaning::Unreadable(cause) => return Ok(Err(cause)),
             Meaning::ZigbeeDevices => return self.take_catalogue(mapping, payload).await,
-            Meaning::Presence(true) => self.greet_waiting(mapping),
+            Meaning::Presence(true) => {
+                let cut_off = std::mem::take(&mut *mapping.activity.cut_off.lock());
+                for id in cut_off {
+                    if let Some(device) =
+                        self.registry.by_id(id).await?.filter(|device| !device.row.disabled)
+                    {
+                        self.mark_heard(&device, self.clock.now_ms());
+                    }
+                }
+                self.greet_waiting(mapping);
+            }
             Meaning::Presence(false) => {
                 let devices = devices::children(&self.db, mapping.login.device).await?;
+                mapping
+                    .activity
+                    .cut_off
+                    .lock()
+                    .extend(devices.iter().filter(|device| self.presence.of(**device).0));
                 devices
                     .into_iter()
                     .chain([mapping.login.device])

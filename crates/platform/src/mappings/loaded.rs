@@ -39,6 +39,8 @@ pub(super) struct Activity {
     pub recent: Mutex<Recent>,
     /// The devices that may have something outstanding. Each subscription of each of thousands looks here.
     pub waiting: Mutex<HashSet<DeviceId>>,
+    /// Those that are offline only because their bridge is, and so come back with it.
+    pub cut_off: Mutex<HashSet<DeviceId>>,
 }
 
 #[derive(Default)]
@@ -134,7 +136,11 @@ impl Platform {
                 Some(before) => before.activity.clone(),
                 None => {
                     let waiting = HashSet::from_iter(devices::children(&self.db, login_id).await?);
-                    Arc::new(Activity { recent: Mutex::default(), waiting: waiting.into() })
+                    Arc::new(Activity {
+                        recent: Mutex::default(),
+                        waiting: waiting.into(),
+                        cut_off: Mutex::default(),
+                    })
                 }
             };
             let filters = definition.filters().into();

@@ -56,7 +56,10 @@ impl Platform {
                 _ if !seen.is_whole => message.notes.push("it is too long to try here".into()),
                 (_, Meaning::Unreadable(cause)) => message.notes.push(cause),
                 (_, Meaning::Presence(is_online)) => message.online = Some(is_online),
-                (_, Meaning::Reading { timestamp, properties }) => {
+                (_, Meaning::Reading { timestamp, properties, missing }) => {
+                    message.notes.extend(
+                        missing.iter().map(|path| format!("it has no path {}", excerpt(path))),
+                    );
                     let product = device.as_ref().map_or(&usual_product, |device| &device.product);
                     read_time(&mut message, product, timestamp);
                     let overrides = device

@@ -50,6 +50,8 @@ async fn paths_formats_and_plain_values_are_read_and_what_cannot_be_is_kept() {
         "Door state"
     );
     assert_mentions(&api.list(METER, "rejections").await[0]["reason"], "not valid JSON");
+    meter.say("plant/m-m1/data", json!({"D": {"u": 230}})).await;
+    assert_mentions(&api.list(METER, "rejections").await[0]["reason"], "none of the entry's paths");
 }
 
 #[tokio::test]
@@ -88,7 +90,7 @@ async fn a_draft_is_tried_on_recent_messages_and_nothing_is_stored() {
         (&json!("elsewhere/m1"), &json!(["the topic is not one of the mapping's"]))
     );
 
-    let draft = json!({"readings": [{"topic": "elsewhere/{device}", "properties": {"temp": "t"}, "time": "at"}]});
+    let draft = json!({"readings": [{"topic": "elsewhere/{device}", "properties": {"temp": "t", "hum": "$.h"}, "time": "at"}]});
     let tried = api.post(&format!("{}/try", site.path), draft.clone()).await.expect(200)["items"]
         [0]
     .clone();
@@ -96,7 +98,8 @@ async fn a_draft_is_tried_on_recent_messages_and_nothing_is_stored() {
         (&tried["adoptedAs"], &tried["properties"]),
         (&json!("meters.m1"), &json!({"temp": 21.0}))
     );
-    assert_mentions(&tried["notes"][0], "noon");
+    assert_mentions(&tried["notes"][0], "no path \"$.h\"");
+    assert_mentions(&tried["notes"][1], "noon");
     assert_eq!(api.get("/products/meters").await.expect(200)["properties"], json!({}));
 
     assert_eq!(
@@ -124,6 +127,15 @@ async fn a_mistake_in_a_definition_is_named_and_leaves_nothing_behind() {
         (
             json!({"readings": [{"topic": "a/{device}", "take": ["*"], "time": "t", "timeFormat": "%F %R"}]}),
             "needs a timeZone",
+        ),
+        (json!({"readings": [{"topic": "a/{device}", "take": ["*.*.t"]}]}), "more than one *"),
+        (
+            json!({"readings": [reading], "commands": {"x": {"topic": "a/{device}", "payload": ""}}}),
+            "its own commands",
+        ),
+        (
+            json!({"readings": [reading], "commands": {"x": {"topic": "b/{device}", "payload": {"v": "{vaule}"}}}}),
+            "{vaule}",
         ),
         (json!({"readings": [reading], "timeZone": "Mars"}), "IANA"),
         (json!({"readings": [reading], "product": "none"}), "no product"),

@@ -36,7 +36,8 @@ async fn tasmota(on: On) {
     let mut reported = json!({"POWER": false, "Wifi.Signal": -78, "DS18B20.Temperature": 21.5, "ENERGY.Total": 3.25, "ENERGY.Power.1": 40.0, "ENERGY.Power.2": 0.0});
     site.until_reported(PLUG, reported.clone()).await;
     assert_eq!(api.points(PLUG, "DS18B20.Temperature").await, [(measured_ms, json!(21.5))]);
-    assert_eq!(api.points(PLUG, "POWER").await, [(measured_ms, json!(false))]);
+    // As the answers to commands are, which a device's own clock could otherwise seem older than.
+    assert!(api.points(PLUG, "POWER").await[0].0 > measured_ms + 10_000);
     assert_eq!(
         api.get("/products/tasmota").await.expect(200)["properties"]["ENERGY.Power.1"]["unit"],
         "W"
@@ -141,9 +142,18 @@ async fn shelly(on: On) {
         "Switch 1"
     );
 
+    relay
+        .say(
+            "shellypro2pm-a8/rpc/rpc",
+            json!({"id": 1, "error": {"code": -109, "message": "Overpower"}}),
+        )
+        .await;
+    until(1, async || site.app.api.list(RELAY, "rejections").await.len()).await;
     drop(relay);
     site.until_online(RELAY, false).await;
-    assert_eq!(site.app.api.list(RELAY, "rejections").await, [Json::Null; 0]);
+    let refusals = site.app.api.list(RELAY, "rejections").await;
+    assert_eq!(refusals.len(), 1);
+    assert_mentions(&refusals[0]["reason"], "Overpower");
 }
 
 async fn zigbee2mqtt(on: On) {
@@ -160,6 +170,10 @@ async fn zigbee2mqtt(on: On) {
         {"type": "binary", "name": "state", "property": "state", "label": "State", "access": 7, "value_on": "ON", "value_off": "OFF", "value_toggle": "TOGGLE"},
         {"type": "numeric", "name": "brightness", "property": "brightness", "access": 7, "value_min": 0, "value_max": 254},
     ]});
+    let cover = json!({"type": "cover", "features": [
+        {"type": "enum", "name": "state", "property": "state_left", "access": 3, "values": ["OPEN", "CLOSE", "STOP"]},
+        {"type": "numeric", "name": "position", "property": "position_left", "access": 7},
+    ]});
     let effect = json!({"type": "enum", "property": "effect", "access": 2, "values": ["blink"]});
     let climate = json!([
         {"type": "numeric", "property": "temperature", "access": 1, "unit": "°C"},
@@ -169,7 +183,7 @@ async fn zigbee2mqtt(on: On) {
     bridge.retain("zigbee2mqtt/bridge/info", json!({"version": "2.4.0"})).await;
     let devices = json!([
         {"friendly_name": "Coordinator", "type": "Coordinator", "definition": null},
-        {"friendly_name": "hall/Floor lamp", "definition": {"model": "LED1545G12", "vendor": "IKEA", "exposes": [light, effect]}},
+        {"friendly_name": "hall/Floor lamp", "definition": {"model": "LED1545G12", "vendor": "IKEA", "exposes": [light, effect, cover]}},
         {"friendly_name": "door", "definition": {"model": "MCCGQ11LM", "vendor": "Aqara", "exposes": climate}},
     ]);
     bridge.retain("zigbee2mqtt/bridge/devices", devices).await;
@@ -181,6 +195,8 @@ async fn zigbee2mqtt(on: On) {
         json!({
             "state": {"type": "enum", "label": "State", "values": ["ON", "OFF"], "writable": true},
             "brightness": {"type": "float", "min": 0.0, "max": 254.0, "writable": true},
+            "state_left": {"type": "string"},
+            "position_left": {"type": "float", "writable": true},
         })
     );
     let lamp = api.list("/products/zigbee2mqtt-led1545g12", "devices").await.remove(0);
@@ -211,5 +227,9 @@ async fn zigbee2mqtt(on: On) {
     assert!(api.is_online(lamp).await);
     drop(bridge);
     site.until_online(lamp, false).await;
+    let mut bridge = site.connect("mqttjs_2", None, "zigbee2mqtt/+/set").await;
+    bridge.retain("zigbee2mqtt/bridge/state", json!({"state": "online"})).await;
+    site.until_online(lamp, true).await;
+    assert!(!api.is_online(door).await);
     assert_eq!(api.list("", "inbox").await, [Json::Null; 0]);
 }

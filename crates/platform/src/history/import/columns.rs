@@ -83,9 +83,13 @@ impl Columns {
         let is_long = titled(Column::Key).zip(titled(Column::Value)).is_some_and(|(key, value)| {
             product.property(key).is_none() || product.property(value).is_none()
         });
+        // InfluxDB's client puts the measurement first, and calls that `name`.
+        let has_measurement = table.header.get(0) == Some("name")
+            && product.property("name").is_none()
+            && table.header.iter().skip(1).any(|title| column_of(title) == Some(Column::Device));
         let (mut places, mut others) = (HashMap::new(), Vec::new());
-        for (place, title) in table.header.iter().enumerate().filter(|(_, title)| !title.is_empty())
-        {
+        let titles = table.header.iter().enumerate().skip(has_measurement.into());
+        for (place, title) in titles.filter(|(_, title)| !title.is_empty()) {
             // A property may itself be called `name` or `value`, and in an export even `time`.
             let column = column_of(title).filter(|column| match column {
                 Column::Key | Column::Value => is_long,

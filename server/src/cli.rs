@@ -9,10 +9,11 @@ use muster_model::people::{NewApiKey, Role};
 use muster_platform::{Actor, Clock, DataFolder, People, shown};
 use muster_store::{Db, postgres::Opener};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use crate::{Options, Server, config::LogFormat, doctor, reconcile, signing, simulate};
+use crate::{Options, backup, config::LogFormat, doctor, reconcile, signing, simulate, succession};
 
 /// A self-hosted IoT platform that accounts for every record
 #[derive(Parser)]
@@ -31,6 +32,12 @@ enum Command {
     Serve(Box<Options>),
     /// Try each service with the server's settings, and name the fix for what is wrong
     Doctor(Box<Options>),
+    /// Copy all data into a new folder, also while the server runs
+    Backup(Box<backup::Backup>),
+    /// Verify a backup, and make a server's data of it
+    Restore(Box<backup::Restore>),
+    /// Move a stopped server's data to PostgreSQL and InfluxDB. Run it again to resume
+    Migrate(Box<backup::Stores>),
     /// Account for every record that a gateway accepted. Exits with 3 on unexplained loss
     Reconcile(Box<reconcile::Request>),
     /// Run digital twins in virtual time, into files or as load for a server
@@ -112,6 +119,9 @@ pub async fn run_command_line() -> Result<()> {
             )
             .await
         }
+        Command::Backup(request) => request.run(config.as_deref()).await,
+        Command::Restore(request) => request.run(config.as_deref()).await,
+        Command::Migrate(stores) => stores.migrate(config.as_deref()).await,
         Command::Reconcile(request) => reconcile::print(*request, &mut io::stdout()).await,
         Command::Simulate(request) => simulate::run(*request, &mut io::stdout()).await,
         Command::Firmware(command) => signing::run(command, &mut io::stdout()),
@@ -152,16 +162,19 @@ async fn serve(options: Options) -> Result<()> {
     let open_files = rlimit::increase_nofile_limit(u64::MAX)?;
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let server = Server::start(&options, Clock::default()).await?;
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), http = %server.http, mqtt = server.mqtt.first().map(|(_, address)| address.to_string()), open_files, "started");
-    // Not in the log, because it may hold the set-up link. A closed stdout is no reason to stop.
-    let _ = io::stdout().write_all(server.greeting.as_bytes());
+    let stopping = CancellationToken::new();
+    let signalled = async {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+        stopping.cancel();
+        std::future::pending().await
+    };
     tokio::select! {
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
+        served = succession::serve(&options, open_files, stopping.clone()) => served?,
+        () = signalled => {}
     }
-    tracing::info!("stopping");
-    server.stop().await?;
     tracing::info!("stopped");
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::{
     fmt::Write,
-    net::{Ipv4Addr, SocketAddr, TcpListener},
+    net::{SocketAddr, TcpListener},
     sync::Arc,
     time::Duration,
 };
@@ -27,6 +27,7 @@ use crate::{
     Options,
     config::endpoint_of,
     demo,
+    doors::{Doors, reachable},
     http::{self, Context as HttpContext, assets, certificates::asking_config},
 };
 
@@ -49,11 +50,19 @@ pub struct Server {
 
 impl Server {
     pub async fn start(options: &Options, clock: Clock) -> Result<Self> {
+        Self::start_at(options, clock, &mut None).await
+    }
+
+    pub(crate) async fn start_at(
+        options: &Options,
+        clock: Clock,
+        doors: &mut Option<Doors>,
+    ) -> Result<Self> {
         // Two providers are linked, and rustls will not choose. It fails only if one has been chosen.
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         let (certificate, public_origin) = (options.certificate()?, options.public_origin()?);
-        let (http_address, mut mqtt_addresses) =
-            (options.http_address()?, options.mqtt_addresses()?);
+        options.http_address()?;
+        let mut mqtt_addresses = options.mqtt_addresses()?;
         let (mut services, public_endpoint) = (options.services()?, options.public_endpoint()?);
         let broker = services.broker.clone();
         if broker.is_some() {
@@ -68,15 +77,11 @@ impl Server {
             None => None,
         };
         let mut integrating = options.integrations()?;
-        let asking = match options.consumers_address()?.zip(certificate.as_ref()) {
-            Some((address, files)) => {
-                Some((listen(address, "consumers-tls")?, asking_config(files)?))
-            }
-            None => None,
-        };
-        let consumers_tls =
-            asking.as_ref().map(|(listener, _)| listener.local_addr()).transpose()?;
-        integrating.certificate_port = consumers_tls.map(|address| address.port());
+        let asking = certificate
+            .as_ref()
+            .filter(|_| options.consumers_tls.is_some())
+            .map(asking_config)
+            .transpose()?;
         let is_demo = options.demo == Some(true);
         let temporary_folder = (is_demo && options.data.is_none())
             .then(|| TempDir::with_prefix("muster-demo-"))
@@ -84,8 +89,10 @@ impl Server {
         let path = temporary_folder.as_ref().map_or(options.data_path(), TempDir::path);
         let folder = DataFolder::open(path)?.lock()?;
 
-        let listener = listen(http_address, "http")?;
-        let http = listener.local_addr()?;
+        let doors = Doors::kept_in(doors, options)?;
+        let http = doors.http.local_addr()?;
+        let consumers_tls = doors.consumers.as_ref().map(TcpListener::local_addr).transpose()?;
+        integrating.certificate_port = consumers_tls.map(|address| address.port());
         let mut listeners = Listeners::default();
         let bind = |(transport, address)| {
             Ok((transport, listeners.bind(transport, address, certificate.as_ref())?))
@@ -93,8 +100,7 @@ impl Server {
         let mqtt: Vec<_> = mqtt_addresses.into_iter().map(bind).collect::<Result<_>>()?;
 
         let scheme = if tls.is_some() { "https" } else { "http" };
-        let url =
-            public_origin.clone().unwrap_or_else(|| format!("{scheme}://{}", reachable(http)));
+        let url = own_url(options, http)?;
         services.outlets.origin.clone_from(&url);
         services.simulating.broker = Some(match &broker {
             Some(broker) => {
@@ -110,10 +116,16 @@ impl Server {
         });
         let platform =
             Platform::open_on(services, folder, options.platform_settings(), clock).await?;
-        if let Err(mixed) = demo::keep_apart(&platform, path, is_demo).await {
-            platform.stop().await?;
-            return Err(mixed);
-        }
+        let checked = async {
+            demo::keep_apart(&platform, path, is_demo).await?;
+            let setup_token = platform.people.new_setup_token().await?;
+            platform.announce(doors.entrances(options, platform.own_host().await?)?).await?;
+            anyhow::Ok(setup_token)
+        };
+        let setup_token = match checked.await {
+            Ok(setup_token) => setup_token,
+            Err(cause) => return platform.stop().await.map_err(Into::into).and(Err(cause)),
+        };
         platform.accept_devices(listeners).await;
         let stopping = CancellationToken::new();
         let integrations = Integrations::start(platform.clone(), integrating);
@@ -131,12 +143,8 @@ impl Server {
         brokers.extend(
             consumers_tls.map(|address| format!("Consumers https://{}/x/", reachable(address))),
         );
-        let greeting = greeting(
-            &url,
-            &brokers,
-            platform.people.new_setup_token().await?,
-            demo_sign_in.as_ref(),
-        )?;
+        let greeting =
+            greeting(&url, &brokers, setup_token.filter(|_| !is_demo), demo_sign_in.as_ref())?;
         let site = Arc::new(Site {
             integrations: integrations.clone(),
             assets: assets::PREFIX,
@@ -166,7 +174,7 @@ impl Server {
         let service = http::router(context.clone(), url.starts_with("https"))
             .into_make_service_with_connect_info::<SocketAddr>();
         let handle = Handle::new();
-        let server = axum_server::from_tcp(listener)?.handle(handle.clone());
+        let server = axum_server::from_tcp(doors.http)?.handle(handle.clone());
         let serving = match tls {
             Some(tls) => tokio::spawn(
                 server.acceptor(RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor)).serve(service),
@@ -174,7 +182,7 @@ impl Server {
             None => tokio::spawn(server.acceptor(NoDelayAcceptor).serve(service)),
         };
         let mut serving = vec![serving];
-        if let Some((listener, tls)) = asking {
+        if let Some((listener, tls)) = doors.consumers.zip(asking) {
             let service =
                 http::consumers_router(context).into_make_service_with_connect_info::<SocketAddr>();
             let server = axum_server::from_tcp(listener)?
@@ -207,17 +215,9 @@ impl Server {
     }
 }
 
-fn listen(address: SocketAddr, flag: &str) -> Result<TcpListener> {
-    let listener = TcpListener::bind(address).with_context(|| {
-        format!("cannot listen on {address}; choose another address with --{flag}")
-    })?;
-    listener.set_nonblocking(true)?;
-    Ok(listener)
-}
-
-/// An address that a client on this machine can connect to.
-fn reachable(bound: SocketAddr) -> SocketAddr {
-    if bound.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, bound.port()).into() } else { bound }
+pub(crate) fn own_url(options: &Options, http: SocketAddr) -> Result<String> {
+    let scheme = if options.https == Some(true) { "https" } else { "http" };
+    Ok(options.public_origin()?.unwrap_or_else(|| format!("{scheme}://{}", reachable(http))))
 }
 
 pub(crate) fn endpoint_at(address: SocketAddr) -> Endpoint {

@@ -197,3 +197,6 @@ pub const CONNECTIONS_PER_MAPPING: usize = 20_000;
 /// Of one mapping, on the embedded broker.
 pub const RETAINED_MESSAGES: i64 = 10_000;
 pub const RETAINED_BYTES: i64 = 64 * 1024 * 1024;
+
+/// On one production stack: the leader and its followers.
+pub const SERVERS: i64 = 16;

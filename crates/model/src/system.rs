@@ -25,6 +25,33 @@ pub struct System {
     /// What the Kafka output will never send, newest first.
     #[serde(default)]
     pub output_gaps: Vec<OutputGap>,
+    /// The further servers on the stack. The one that answers is the leader.
+    #[serde(default)]
+    pub followers: Vec<Follower>,
+    /// Present with `--backup-folder`.
+    #[serde(default)]
+    pub backups: Option<Backups>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Follower {
+    pub address: String,
+    /// False if the broker gives it no reports, and it only stands by.
+    pub takes_reports: bool,
+    /// Reports that it has committed under this leader.
+    pub messages: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Backups {
+    /// When the newest whole one was taken.
+    pub newest_at: Option<i64>,
+    /// Why the last try failed, if it did.
+    pub fault: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

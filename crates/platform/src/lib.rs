@@ -3,6 +3,7 @@
 
 mod actor;
 mod alerts;
+mod backups;
 mod calendar;
 mod clock;
 mod commands;
@@ -28,6 +29,7 @@ mod reconciliation;
 mod registry;
 mod rules;
 pub mod secrets;
+mod servers;
 mod services;
 mod simulations;
 mod system;
@@ -39,6 +41,7 @@ mod upkeep;
 use std::{fmt::Display, sync::Arc};
 
 pub use actor::Actor;
+pub use backups::BackupSchedule;
 pub use clock::Clock;
 pub use firmware::{Control, Download};
 pub use fleet::{DeviceEntry, DeviceState, Saving, templates};
@@ -52,6 +55,7 @@ use muster_store::{Db, Tx, history::History, shadows::Shadows};
 pub use notifications::{Guard, Mailer, Outlets};
 pub use people::{People, SignIn, SqlSessions};
 pub use reconciliation::{Verifying, report_as_csv};
+pub use servers::{Entrances, Follower};
 pub use services::{Services, shown};
 pub use simulations::Simulating;
 use tokio::sync::Semaphore;
@@ -92,6 +96,9 @@ pub struct Platform {
     broker: Broker,
     accounts: external::accounts::Accounts,
     returns: external::returns::Returns,
+    followers: servers::Followers,
+    /// Present on a follower.
+    relay: Option<servers::Relay>,
     health: system::Health,
     verifications: Arc<Semaphore>,
     live: live::Live,

@@ -4,19 +4,29 @@ use std::{sync::Arc, time::Duration};
 
 use muster_broker::{
     Broker, Listeners,
-    bridge::{Accounts, Bridge},
+    bridge::{Accounts, Bridge, Seat},
 };
 use muster_store::{
-    DataFolder,
+    DataFolder, Db,
     firmware::Images,
     history::{History, influx},
-    journal, output, rules,
+    journal, output,
+    postgres::Opener,
+    rules,
     shadows::{Shadows, mirror::Mirror},
 };
+use tokio::sync::mpsc;
 
 use crate::{
-    Clock, People, Platform, Result, Services, Settings, commit::Queue, connections::Connections,
-    external::Bridged, firmware::Updating, projections::Feed, registry::Registry,
+    Clock, People, Platform, Result, Services, Settings,
+    commit::{Job, Queue},
+    connections::Connections,
+    external::Bridged,
+    firmware::Updating,
+    ingest::Arrivals,
+    projections::Feed,
+    registry::Registry,
+    servers::{self, Relay},
     simulations::Runs,
 };
 
@@ -38,59 +48,14 @@ impl Platform {
         settings: Settings,
         clock: Clock,
     ) -> Result<Arc<Self>> {
-        let db = services.database(&folder).await?;
-        let (shadows, shadow_position) = Shadows::load(&db).await?;
-        let mirror =
-            services.redis_url.as_ref().map(|url| Mirror::new(&db, url, &shadows)).transpose()?;
-        let influx = services.influx.clone().map(influx::Client::new).transpose()?;
-        let (history, history_position) = History::open(&db, &folder, influx).await?;
-        let broker = match services.broker.clone() {
-            Some(settings) => Broker::External(Bridge::new(settings, db.installation().await?)),
-            None => Broker::Embedded(Default::default()),
-        };
-        let output_position = match services.kafka_output {
-            Some(_) => Some(output::cursor(&db).await?),
-            None => None,
-        };
-        let (queue, jobs) = Queue::new();
-        let platform = Arc::new(Self {
-            people: People::new(db.clone(), clock.clone()).reached_by(services.outlets.clone()),
-            registry: Registry::new(db.clone()),
-            feed: Feed::new(
-                journal::head(&db).await?,
-                [shadow_position, history_position, rules::cursor(&db).await?],
-                output_position,
-            ),
-            clock,
-            settings,
-            db,
-            queue,
-            shadows,
-            history,
-            directory: Default::default(),
-            jobs: Default::default(),
-            imports: Default::default(),
-            runs: Runs::new(&services.simulating),
-            updating: Updating::new(Images::open(&folder, services.bucket.clone())?),
-            allowances: Default::default(),
-            marks: Default::default(),
-            mappings: Default::default(),
-            arrivals: Default::default(),
-            presence: Default::default(),
-            rules: Default::default(),
-            senders: Default::default(),
-            services,
-            broker,
-            accounts: Default::default(),
-            returns: Default::default(),
-            health: Default::default(),
-            verifications: Arc::new(tokio::sync::Semaphore::new(VERIFICATIONS_AT_ONCE)),
-            live: Default::default(),
-            metrics: Default::default(),
-            tasks: Default::default(),
-            stopping: Default::default(),
-            folder,
-        });
+        let db = services.database(&folder, Opener::Server).await?;
+        let (platform, jobs) = Self::assemble(db, services, folder, settings, clock).await?;
+        let mirror = platform
+            .services
+            .redis_url
+            .as_ref()
+            .map(|url| Mirror::new(&platform.db, url, &platform.shadows))
+            .transpose()?;
         platform.adopt_retention().await?;
         platform.add_first_rules().await?;
         platform.load_quotas().await?;
@@ -121,7 +86,78 @@ impl Platform {
         platform.tasks.spawn(platform.clone().watch_deadlines());
         platform.tasks.spawn(platform.clone().drive_rollouts());
         platform.tasks.spawn(platform.clone().tidy());
+        platform.tasks.spawn(platform.clone().keep_backups());
         Ok(platform)
+    }
+
+    /// With nothing running yet.
+    pub(crate) async fn assemble(
+        db: Db,
+        services: Services,
+        folder: DataFolder,
+        settings: Settings,
+        clock: Clock,
+    ) -> Result<(Arc<Self>, mpsc::Receiver<Job>)> {
+        let seat = servers::seat(&db).await?;
+        let slot = if let Seat::Follower { slot } = seat { Some(slot) } else { None };
+        let (shadows, shadow_position) = match slot {
+            Some(_) => (Shadows::empty(&db), 0),
+            None => Shadows::load(&db).await?,
+        };
+        let influx = services.influx.clone().map(influx::Client::new).transpose()?;
+        let (history, history_position) = History::open(&db, &folder, influx).await?;
+        let broker = match services.broker.clone() {
+            Some(settings) => {
+                Broker::External(Bridge::in_seat(settings, db.installation().await?, seat))
+            }
+            None => Broker::Embedded(Default::default()),
+        };
+        let output_position = match services.kafka_output {
+            Some(_) => Some(output::cursor(&db).await?),
+            None => None,
+        };
+        let (queue, jobs) = Queue::new();
+        let platform = Arc::new(Self {
+            people: People::new(db.clone(), clock.clone()).reached_by(services.outlets.clone()),
+            registry: Registry::new(db.clone()),
+            feed: Feed::new(
+                journal::head(&db).await?,
+                [shadow_position, history_position, rules::cursor(&db).await?],
+                output_position,
+            ),
+            clock,
+            settings,
+            db,
+            queue,
+            shadows,
+            history,
+            directory: Default::default(),
+            jobs: Default::default(),
+            imports: Default::default(),
+            runs: Runs::new(&services.simulating),
+            updating: Updating::new(Images::open(&folder, services.bucket.clone())?),
+            allowances: Default::default(),
+            marks: Default::default(),
+            mappings: Default::default(),
+            arrivals: Arrivals::in_slot(slot.unwrap_or(0)),
+            presence: Default::default(),
+            rules: Default::default(),
+            senders: Default::default(),
+            services,
+            broker,
+            accounts: Default::default(),
+            returns: Default::default(),
+            followers: Default::default(),
+            relay: slot.map(Relay::new),
+            health: Default::default(),
+            verifications: Arc::new(tokio::sync::Semaphore::new(VERIFICATIONS_AT_ONCE)),
+            live: Default::default(),
+            metrics: Default::default(),
+            tasks: Default::default(),
+            stopping: Default::default(),
+            folder,
+        });
+        Ok((platform, jobs))
     }
 
     /// With an external broker there are no listeners, and [`Self::fault`] says when it is reached.
@@ -132,6 +168,7 @@ impl Platform {
             }
             Broker::External(bridge) => bridge,
         };
+        self.lead_followers(bridge).await;
         bridge.start(Arc::new(Bridged(self.clone())));
         self.tasks.spawn(self.clone().greet_returns(bridge.clone()));
         self.tasks.spawn(self.clone().watch_dropped(bridge.clone()));
@@ -144,7 +181,7 @@ impl Platform {
     pub async fn stop(&self) -> Result<()> {
         self.runs.stopping.cancel();
         self.rules.announce_end();
-        self.broker.stop().await;
+        tokio::join!(self.broker.stop(), self.followers.stop_draining());
         self.stopping.cancel();
         self.tasks.close();
         self.tasks.wait().await;

@@ -44,6 +44,9 @@ impl Live {
 
 impl Platform {
     pub(crate) fn touch(&self, devices: impl IntoIterator<Item = DeviceId>) {
+        if self.relay.is_some() {
+            return self.pass_on(|news| news.touched.extend(devices));
+        }
         let mut tenants = self.live.tenants.lock();
         tenants.retain(|_, signal| !signal.is_closed());
         let watched = self.live.devices.lock();

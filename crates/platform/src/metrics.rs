@@ -23,7 +23,7 @@ const SLOT_MS: i64 = 5 * SECOND_MS;
 const SLOTS: usize = 60;
 
 /// What became of the records of one commit. Each received record counts once.
-#[derive(Default)]
+#[derive(Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Tally {
     pub stored: u64,
     pub duplicate: u64,
@@ -167,9 +167,18 @@ impl Platform {
                     .map(|gap| gap.last_position + 1 - gap.first_position)
                     .sum(),
             ),
+            ("followers", "Further servers on the stack", system.followers.len() as u64),
             ("points_set_aside", "Points that InfluxDB refused", system.set_aside),
         ] {
             registry.register(name, help, ConstGauge::new(value as i64));
+        }
+        if let Some(backups) = &system.backups {
+            let newest = ConstGauge::new(backups.newest_at.unwrap_or(0) / SECOND_MS);
+            registry.register(
+                "backup_timestamp_seconds",
+                "When the newest scheduled backup was taken",
+                newest,
+            );
         }
         for Projection { name, lag } in &system.projections {
             registry.register(

@@ -44,6 +44,8 @@ struct Seen {
     row: PresenceRow,
     product: ProductId,
     silence_limit_ms: i64,
+    /// When it last said that it went, or its broker did.
+    left_ms: i64,
     unsaved: bool,
 }
 
@@ -55,6 +57,10 @@ impl Presence {
             .devices
             .get(&device)
             .map_or((false, None), |seen| (seen.row.online, Some(seen.row.last_seen_ms)))
+    }
+
+    pub fn has_left_since(&self, device: DeviceId, since_ms: i64) -> bool {
+        self.0.lock().devices.get(&device).is_some_and(|seen| seen.left_ms >= since_ms)
     }
 
     pub fn count_online(&self, tenant: Option<TenantId>) -> usize {
@@ -90,6 +96,10 @@ impl Presence {
 impl Platform {
     /// True if the device was offline.
     pub(crate) fn mark_heard(&self, device: &Known, now_ms: i64) -> bool {
+        if self.relay.is_some() {
+            self.pass_on(|news| _ = news.heard.insert(device.id(), now_ms));
+            return false;
+        }
         let row = PresenceRow {
             device_id: device.id(),
             tenant_id: device.row.tenant_id,
@@ -100,6 +110,7 @@ impl Platform {
             row,
             product: device.product.id,
             silence_limit_ms: device.product.silence_limit_ms(),
+            left_ms: 0,
             unsaved: true,
         };
         let mut state = self.presence.0.lock();
@@ -118,7 +129,7 @@ impl Platform {
             && let Some(seen) = devices.get_mut(&device).filter(|seen| seen.row.online)
         {
             changes.add(device, self.clock.now_ms(), false, false);
-            (seen.row.online, seen.unsaved) = (false, true);
+            (seen.row.online, seen.unsaved, seen.left_ms) = (false, true, self.clock.now_ms());
         }
         self.touch([device]);
     }
@@ -147,11 +158,10 @@ impl Platform {
             let device = if row.online { self.registry.by_id(row.device_id).await? } else { None };
             let (product, silence_limit_ms) = device
                 .map_or((0, 0), |device| (device.product.id, device.product.silence_limit_ms()));
-            self.presence
-                .0
-                .lock()
-                .devices
-                .insert(row.device_id, Seen { row, product, silence_limit_ms, unsaved: false });
+            self.presence.0.lock().devices.insert(
+                row.device_id,
+                Seen { row, product, silence_limit_ms, left_ms: 0, unsaved: false },
+            );
         }
         self.presence.restart_timers(self.clock.now_ms());
         Ok(())

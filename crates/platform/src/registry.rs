@@ -227,6 +227,12 @@ impl Registry {
         cache.children = HashMap::new();
     }
 
+    pub fn forget_absences(&self) {
+        let mut cache = self.cache.write();
+        cache.epoch += 1;
+        cache.absent = HashSet::new();
+    }
+
     pub fn forget_device(&self, id: DeviceId) {
         let mut cache = self.cache.write();
         cache.epoch += 1;

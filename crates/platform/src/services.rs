@@ -1,5 +1,6 @@
 use muster_broker::bridge;
-use muster_store::{DataFolder, Db, firmware::Bucket, history::influx, postgres::Opener};
+use muster_model::ProblemKind;
+use muster_store::{DataFolder, Db, firmware::Bucket, history::influx, moving, postgres::Opener};
 use url::Url;
 
 use crate::{Outlets, Result, Simulating};
@@ -18,20 +19,37 @@ pub struct Services {
     pub bucket: Option<Bucket>,
     /// For one tenant's images, if not the default.
     pub firmware_quota_bytes: Option<u64>,
+    pub backups: Option<crate::BackupSchedule>,
     pub outlets: Outlets,
     pub simulating: Simulating,
 }
 
 impl Services {
-    pub(crate) async fn database(&self, folder: &DataFolder) -> Result<Db> {
+    /// Whether all that is stored is outside, so that several servers can work on it.
+    pub fn can_be_shared(&self) -> bool {
+        self.database_url.is_some() && self.broker.is_some() && self.influx.is_some()
+    }
+
+    /// A conflict means that another server leads.
+    pub(crate) async fn database(&self, folder: &DataFolder, opener: Opener) -> Result<Db> {
         let Some(url) = &self.database_url else { return Ok(folder.database().await?) };
-        if folder.has_database() {
+        folder.check_not_moving()?;
+        if folder.has_database() && !folder.has_been_moved() {
             tracing::warn!(
-                "the data folder has a database of its own, which is neither used nor copied to PostgreSQL"
+                "the data folder has a database of its own, which is not used: muster migrate moves it to PostgreSQL"
             );
         }
-        let db = Db::postgres(url, Opener::Server).await.map_err(|cause| {
-            muster_model::Problem::unavailable(format!("PostgreSQL at {}: {cause}", shown(url)))
+        let opening = async {
+            let db = Db::postgres(url, opener).await?;
+            moving::check_finished(&db).await.map(|()| db)
+        };
+        let db = opening.await.map_err(|cause| {
+            let kind = if matches!(cause, muster_store::Error::Led) {
+                ProblemKind::Conflict
+            } else {
+                ProblemKind::Unavailable
+            };
+            kind.because(format!("PostgreSQL at {}: {cause}", shown(url)))
         })?;
         folder.note_postgres()?;
         Ok(db)

@@ -7,8 +7,8 @@ use muster_model::{
     Page, PageQuery, Problem,
     people::Role,
     system::{
-        AccountProgress, Journal, OutputGap, Part, Projection, Retried, Service, SetAsidePoint,
-        System,
+        AccountProgress, Backups, Journal, OutputGap, Part, Projection, Retried, Service,
+        SetAsidePoint, System,
     },
 };
 use muster_store::{account_changes, history::History, set_aside, unrolled};
@@ -38,6 +38,8 @@ pub struct Found {
     pub rollup_fault: Option<String>,
     pub output_fault: Option<String>,
     pub output_gaps: Vec<OutputGap>,
+    pub backup_ms: Option<i64>,
+    pub backup_fault: Option<String>,
     pub hours_to_roll_up: u64,
     pub set_aside: u64,
     pub accounts_waiting: u64,
@@ -145,6 +147,12 @@ impl Platform {
                 ..self.accounts.progress.lock().clone()
             }),
             output_gaps: found.output_gaps.clone(),
+            followers: self.followers.describe(),
+            backups: self
+                .services
+                .backups
+                .as_ref()
+                .map(|_| Backups { newest_at: found.backup_ms, fault: found.backup_fault.clone() }),
             services: self.describe_services(found),
         }
     }

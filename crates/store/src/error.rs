@@ -11,7 +11,9 @@ pub enum Error {
     /// An outside service is down, or says no.
     #[error("{0}")]
     Service(String),
-    #[error("the database does not fit this release: {0}")]
+    #[error("another Muster server is using this database")]
+    Led,
+    #[error("the database does not fit this release: {}", describe_misfit(.0))]
     Migration(#[from] sqlx::migrate::MigrateError),
     #[error("a stored block is damaged: {0}")]
     Block(#[from] postcard::Error),
@@ -27,6 +29,8 @@ pub enum Error {
     Gap(u64),
     #[error("data folder {path}: {cause}")]
     Folder { path: String, cause: String },
+    #[error("backup {path}: {cause}")]
+    Backup { path: String, cause: String },
 }
 
 impl Error {
@@ -51,6 +55,15 @@ fn describe(error: &sqlx::Error) -> String {
     match error {
         sqlx::Error::PoolTimedOut => "the database does not answer".into(),
         sqlx::Error::Database(error) => error.message().into(),
+        other => other.to_string(),
+    }
+}
+
+fn describe_misfit(error: &sqlx::migrate::MigrateError) -> String {
+    match error {
+        sqlx::migrate::MigrateError::VersionMissing(_) => {
+            "a newer Muster has written it, so use that".into()
+        }
         other => other.to_string(),
     }
 }

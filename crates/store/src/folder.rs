@@ -5,10 +5,20 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{Db, Error, Result};
+use crate::{
+    Db, Error, Result,
+    sql::{HISTORY_MIGRATOR, MIGRATOR},
+};
 
 /// Rises when an older release could no longer open the folder.
-const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 1;
+pub(crate) const DATABASE: &str = "muster.db";
+pub(crate) const HISTORY: &str = "history.db";
+/// Only a backup has it.
+pub(crate) const BACKUP: &str = "BACKUP.json";
+pub(crate) const RESTORING: &str = "RESTORING";
+pub(crate) const MOVING: &str = "MOVING";
+pub(crate) const MOVED: &str = "MOVED_TO_POSTGRESQL";
 const POSTGRES_MARKER: &str = "USES_POSTGRESQL";
 
 pub struct DataFolder {
@@ -20,6 +30,11 @@ impl DataFolder {
     /// Creates the folder if need be. One of a newer format is refused untouched.
     pub fn open(path: &Path) -> Result<Self> {
         let folder = Self { path: path.into(), lock: None };
+        if folder.has(BACKUP) {
+            return Err(
+                folder.error("it is a backup: make a data folder of it with muster restore")
+            );
+        }
         let marker = path.join("FORMAT");
         match fs::read_to_string(&marker) {
             Ok(text) if text.trim() == FORMAT.to_string() => {}
@@ -65,21 +80,87 @@ impl DataFolder {
 
     /// So that a forgotten `--database-url` cannot start a new, empty installation here.
     pub fn note_postgres(&self) -> Result<()> {
-        self.private_file(POSTGRES_MARKER).map(drop).map_err(|cause| self.error(cause))
+        self.mark(POSTGRES_MARKER)
     }
 
     pub async fn database(&self) -> Result<Db> {
-        if self.has(POSTGRES_MARKER) && !self.has_database() {
-            return Err(self.error(format!(
-                "its server uses PostgreSQL: give --database-url, or delete {POSTGRES_MARKER} in it to start afresh"
-            )));
-        }
-        Db::open(&self.database_path("muster.db")?, &sqlx::migrate!("migrations/sqlite")).await
+        self.check_not_on_postgres()?;
+        // What has been moved so far may now become stale.
+        self.unmark(MOVING)?;
+        self.own_database().await
     }
 
     /// Whether a server has run here with no outside database.
     pub fn has_database(&self) -> bool {
-        self.has("muster.db")
+        self.has(DATABASE)
+    }
+
+    pub fn has_been_moved(&self) -> bool {
+        self.has(MOVED)
+    }
+
+    /// A server on PostgreSQL would otherwise begin a new installation there.
+    pub fn check_not_moving(&self) -> Result<()> {
+        self.check_whole()?;
+        if self.has(MOVING) && !self.has_been_moved() {
+            return Err(self.error(format!("its data is not in PostgreSQL yet: run muster migrate again, or delete {MOVING} in it to go on without")));
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn own_database(&self) -> Result<Db> {
+        Db::open(&self.database_path(DATABASE)?, &MIGRATOR).await
+    }
+
+    pub(crate) fn check_own_database(&self) -> Result<()> {
+        self.check_not_on_postgres()?;
+        if self.has_database() { Ok(()) } else { Err(self.error("it holds no Muster data")) }
+    }
+
+    pub(crate) fn check_whole(&self) -> Result<()> {
+        if self.has(RESTORING) {
+            return Err(self.error("a restore into it has not finished: run muster restore again"));
+        }
+        Ok(())
+    }
+
+    fn check_not_on_postgres(&self) -> Result<()> {
+        self.check_whole()?;
+        if self.has_been_moved() {
+            return Err(self.error(format!(
+                "it has been moved to PostgreSQL: give --database-url, or delete {MOVED} in it to go back to the data from before"
+            )));
+        } else if self.has(POSTGRES_MARKER) && !self.has_database() {
+            return Err(self.error(format!(
+                "its server uses PostgreSQL: give --database-url, or delete {POSTGRES_MARKER} in it to start afresh"
+            )));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn mark(&self, name: &str) -> Result<()> {
+        self.private_file(name)
+            .and_then(|_| File::open(&self.path)?.sync_all())
+            .map_err(|cause| self.error(cause))
+    }
+
+    pub(crate) fn unmark(&self, name: &str) -> Result<()> {
+        if !self.has(name) {
+            return Ok(());
+        }
+        fs::remove_file(self.path.join(name))
+            .and_then(|()| File::open(&self.path)?.sync_all())
+            .map_err(|cause| self.error(cause))
+    }
+
+    pub(crate) fn remove_database(&self, name: &str) -> Result<()> {
+        ["-wal", "-shm", ""]
+            .into_iter()
+            .try_for_each(|ending| self.unmark(&format!("{name}{ending}")))
     }
 
     /// Holds a folder for each run that writes files.
@@ -96,11 +177,11 @@ impl DataFolder {
     }
 
     pub(crate) async fn history_database(&self, name: &str) -> Result<Db> {
-        Db::open(&self.database_path(name)?, &sqlx::migrate!("migrations/history")).await
+        Db::open(&self.database_path(name)?, &HISTORY_MIGRATOR).await
     }
 
     /// Makes the file first, because SQLite would make it readable by everyone.
-    fn database_path(&self, name: &str) -> Result<PathBuf> {
+    pub(crate) fn database_path(&self, name: &str) -> Result<PathBuf> {
         let path = self.path.join(name);
         // Closing any handle to a database that is open would drop SQLite's locks on it.
         if !path.exists() {
@@ -120,7 +201,7 @@ impl DataFolder {
         file.sync_all()
     }
 
-    fn error(&self, cause: impl ToString) -> Error {
+    pub(crate) fn error(&self, cause: impl ToString) -> Error {
         Error::Folder { path: self.path.display().to_string(), cause: cause.to_string() }
     }
 }

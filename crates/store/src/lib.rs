@@ -7,6 +7,7 @@ pub mod account_changes;
 pub mod alerts;
 pub mod api_keys;
 pub mod audit;
+pub mod backup;
 pub mod bulk;
 pub mod commands;
 pub mod consumers;
@@ -24,6 +25,7 @@ pub mod invitations;
 pub mod journal;
 pub mod ledger;
 pub mod mappings;
+pub mod moving;
 mod names;
 pub mod outbox;
 pub mod output;
@@ -31,8 +33,10 @@ pub mod presence;
 pub mod products;
 pub mod profile_table;
 pub mod rejections;
+pub mod restores;
 pub mod retained;
 pub mod rules;
+pub mod servers;
 pub mod set_aside;
 pub mod shadows;
 pub mod sightings;
@@ -45,7 +49,10 @@ pub mod views;
 
 pub use error::{Error, Result};
 pub use folder::DataFolder;
-pub use sql::{Db, On, Tx, postgres};
+pub use sql::{Db, On, Place, Tenure, Tx, postgres};
+
+/// Is told what is being worked on, how much of that is done, and how much there is.
+pub type Progress<'a> = &'a (dyn Fn(&str, u64, u64) + Sync);
 
 /// The tenant that a new server starts with.
 pub const DEFAULT_TENANT: muster_model::TenantId = 1;

@@ -15,7 +15,7 @@ use clap::{Args, ValueEnum, builder::BoolishValueParser};
 use muster_broker::{Certificate, Transport};
 use muster_platform::Settings;
 use serde::{Deserialize, Serialize};
-pub(crate) use services::endpoint_of;
+pub(crate) use services::{endpoint_of, given};
 
 #[derive(Debug, Clone, Default, Args, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -129,6 +129,18 @@ pub struct Options {
     /// Loopback, private or link-local addresses that channels, upstreams and simulations may reach, such as 10.1.0.0/16,127.0.0.1
     #[arg(long, env = "MUSTER_ALLOW_NETWORKS", value_name = "LIST")]
     pub allow_networks: Option<String>,
+    /// The host by which further servers on the stack reach this one [default: that of --http, or as PostgreSQL sees it]
+    #[arg(long, env = "MUSTER_PEER_HOST", value_name = "HOST")]
+    pub peer_host: Option<String>,
+    /// Take backups into this folder, which must exist
+    #[arg(long, env = "MUSTER_BACKUP_FOLDER", value_name = "DIR")]
+    pub backup_folder: Option<PathBuf>,
+    /// The time between two of them [default: 24]
+    #[arg(long, env = "MUSTER_BACKUP_EVERY_HOURS", value_name = "HOURS")]
+    pub backup_every_hours: Option<NonZeroU32>,
+    /// How many of them are kept [default: 7]
+    #[arg(long, env = "MUSTER_BACKUP_KEEP", value_name = "COUNT")]
+    pub backup_keep: Option<NonZeroU32>,
     /// How long history, events and commands are kept [default: 30]
     #[arg(long, env = "MUSTER_RETENTION_DAYS", value_name = "DAYS")]
     pub retention_days: Option<NonZeroU32>,

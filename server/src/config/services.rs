@@ -3,13 +3,15 @@
 
 use std::{
     fs,
+    num::NonZeroU32,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_app::server::DeviceEndpoint;
 use muster_broker::bridge::{self, Accounts, emqx};
-use muster_platform::{Guard, Mailer, Outlets, Services, Simulating};
+use muster_model::time::HOUR_MS;
+use muster_platform::{BackupSchedule, Guard, Mailer, Outlets, Services, Simulating};
 use muster_store::{firmware::Bucket, history::influx, profile_table::ProfileDatabase};
 use url::Url;
 
@@ -32,6 +34,7 @@ impl Options {
             kafka_output: given(&self.kafka_output).map(String::from),
             bucket: bucket.map_err(|cause| anyhow!("--s3-url: {cause}"))?,
             firmware_quota_bytes: self.firmware_quota_mib.map(|mib| u64::from(mib.get()) << 20),
+            backups: self.backups()?,
             outlets: self.outlets()?,
             simulating: self.simulating()?,
         };
@@ -61,6 +64,24 @@ impl Options {
             guard: guard.map_err(|cause| anyhow!("--allow-networks: {cause}"))?,
             origin: String::new(),
         })
+    }
+
+    fn backups(&self) -> Result<Option<BackupSchedule>> {
+        let Some(folder) = self.backup_folder.clone().filter(|path| !path.as_os_str().is_empty())
+        else {
+            ensure!(
+                self.backup_every_hours.or(self.backup_keep).is_none(),
+                "--backup-every-hours and --backup-keep need --backup-folder"
+            );
+            return Ok(None);
+        };
+        ensure!(folder.is_dir(), "--backup-folder {} is not a folder", folder.display());
+        let every_ms = i64::from(self.backup_every_hours.map_or(24, NonZeroU32::get)) * HOUR_MS;
+        Ok(Some(BackupSchedule {
+            folder,
+            every_ms,
+            keep: self.backup_keep.map_or(7, NonZeroU32::get) as usize,
+        }))
     }
 
     fn kafka(&self) -> Result<Option<muster_kafka::Settings>> {
@@ -130,7 +151,7 @@ impl Options {
         url("database-url", &self.database_url, &["postgres", "postgresql"])
     }
 
-    fn influx(&self) -> Result<Option<influx::Settings>> {
+    pub(crate) fn influx(&self) -> Result<Option<influx::Settings>> {
         let Some(url) = url("influx-url", &self.influx_url, &["http", "https"])? else {
             let has_details = [&self.influx_token, &self.influx_database, &self.influx_org]
                 .into_iter()
@@ -234,7 +255,7 @@ fn read(path: &Option<PathBuf>) -> Result<Option<Vec<u8>>> {
 }
 
 /// A variable that a compose file passes on empty is not set.
-fn given(text: &Option<String>) -> Option<&str> {
+pub(crate) fn given(text: &Option<String>) -> Option<&str> {
     text.as_deref().map(str::trim).filter(|text| !text.is_empty())
 }
 

@@ -54,6 +54,18 @@ pub async fn finish_writes(request: Request, next: Next) -> Answer<Response> {
         .map_err(|_| Problem::unavailable("the request was cut short"))?)
 }
 
+pub async fn keep_in_step(
+    State(context): State<Context>,
+    request: Request,
+    next: Next,
+) -> Response {
+    // These answer in any outage, and so never wait for the database.
+    if ["/healthz", "/readyz", "/metrics"].contains(&request.uri().path()) {
+        return next.run(request).await;
+    }
+    context.platform.in_step_with_followers(!request.method().is_safe(), next.run(request)).await
+}
+
 pub async fn begin_visit(
     State(context): State<Context>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,

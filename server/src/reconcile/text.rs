@@ -40,6 +40,10 @@ pub fn of(report: &Report) -> String {
             "Its queue was lost between {from} and {to}: only a register can show what was in it"
         )
     }));
+    lines.extend(report.restores.iter().map(|(from_ms, to_ms)| {
+        let [from, to] = [*from_ms, *to_ms].map(rfc3339);
+        format!("A restore has lost what was stored between {from} and {to}: only a register can show what that was")
+    }));
     let silence = report.silent_since.map(rfc3339);
     lines.extend(
         silence

@@ -3,7 +3,7 @@
 mod set_aside;
 
 use leptos::prelude::*;
-use muster_model::system::{AccountProgress, OutputGap, Part, Service, System};
+use muster_model::system::{AccountProgress, Backups, Follower, OutputGap, Part, Service, System};
 
 use crate::{
     components::{Ago, PageHead, Table, tile},
@@ -38,6 +38,8 @@ pub fn SystemPage() -> impl IntoView {
                 <h2>"Services"</h2>
                 <Table columns=&["Part", "Runs on", "State"]>{move || services.get().into_iter().map(service_row).collect_view()}</Table>
             </section>
+            {move || Some(system.get().followers).filter(|followers| !followers.is_empty()).map(follower_list)}
+            {move || system.get().backups.map(backup_state)}
             {move || accounts.get().map(account_progress)}
             {move || has_set_aside.get().then(|| untrack(set_aside::section))}
             <p class="muted">
@@ -114,6 +116,33 @@ fn service_row(Service { part, name, address, fault }: Service) -> AnyView {
             </td>
             <td class="short"><span class=class>{state}</span></td>
         </tr>
+    }
+    .into_any()
+}
+
+fn follower_list(followers: Vec<Follower>) -> AnyView {
+    let line = |Follower { address, takes_reports, messages }| {
+        let work = if takes_reports {
+            format!("has committed {} reports", format::count(messages))
+        } else {
+            "stands by".into()
+        };
+        view! { <p><strong>{address}</strong> " " {work}</p> }
+    };
+    view! { <section class="card stack"><h2>"Further servers"</h2>{followers.into_iter().map(line).collect_view()}</section> }.into_any()
+}
+
+fn backup_state(Backups { newest_at, fault }: Backups) -> AnyView {
+    let newest = match newest_at {
+        Some(time_ms) => view! { "The newest was taken " <Ago time_ms /> "." }.into_any(),
+        None => "There is none yet.".into_any(),
+    };
+    view! {
+        <section class="card stack">
+            <h2>"Backups"</h2>
+            <p>{newest}</p>
+            {fault.map(|fault| view! { <p class="notice bad">{fault}</p> })}
+        </section>
     }
     .into_any()
 }

@@ -4,33 +4,27 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
 use muster_model::{Problem, excerpt, topic::Uplink};
-use rumqttc::{
-    NetworkOptions,
-    v5::{
-        AsyncClient, Event,
-        mqttbytes::{
-            QoS,
-            v5::{Filter, Packet, Publish, RetainForwardRule, SubAck, SubscribeReasonCode},
-        },
+use rumqttc::v5::{
+    AsyncClient, Event,
+    mqttbytes::{
+        QoS,
+        v5::{Packet, Publish, SubAck, SubscribeReasonCode},
     },
 };
 use tokio::sync::{Mutex, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Accounts, Backend, Bridge, Chain, Commit, Status, connect::Connection, count_and_warn, events,
+    Accounts, Backend, Bridge, Chain, Commit, Seat, Status, connect::Connection, count_and_warn,
+    events, subscriptions::OWN_REQUESTS,
 };
 use crate::Published;
 
 /// How many messages may wait for their commit, and so the most that one commit can take.
-const WINDOW: u16 = 4096;
-/// For ever: the broker keeps the session however long Muster is away.
-const SESSION_SECONDS: u32 = u32::MAX;
+pub(super) const WINDOW: u16 = 4096;
 /// Mosquitto 2.0.11 ignores the window once it has a backlog, and rumqttc reads faster than it
 /// acknowledges. So as many packet ids may wait as the largest queue has messages.
 const WAITING_IDS: usize = 1 << 24;
-/// Those that [`Bridge::subscribe`] makes. Mappings' follow them.
-const OWN_REQUESTS: usize = 3;
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 struct Unacknowledged {
@@ -47,17 +41,34 @@ impl Bridge {
     ) -> Result<()> {
         let is_mosquitto = matches!(self.settings.accounts, Accounts::Mosquitto)
             || version.as_ref().is_some_and(|name| name.starts_with("Mosquitto"));
-        let announce = || {
-            tracing::info!(broker = self.settings.address(), "taking messages from the broker");
-            self.status.send_modify(|status| {
-                *status =
-                    Status { fault: None, version: version.clone(), session: status.session + 1 }
-            });
-        };
+        let mut sharing = self.sharing.subscribe();
         while !self.stopping.is_cancelled() {
             if backend.is_accepting() {
-                let mut connection = self.subscribe(is_mosquitto).await?;
-                self.read(&mut connection, backend, announce).await?;
+                let wants_to_share = *sharing.borrow_and_update();
+                let (mut connection, is_shared) =
+                    self.subscribe(is_mosquitto, wants_to_share).await?;
+                let has_resumed = connection.has_session;
+                let announce = || {
+                    tracing::info!(
+                        broker = self.settings.address(),
+                        is_shared,
+                        "taking messages from the broker"
+                    );
+                    let is_sharing = wants_to_share.then_some(is_shared);
+                    self.status.send_modify(|status| {
+                        *status = Status {
+                            fault: None,
+                            version: version.clone(),
+                            session: status.session + 1,
+                            is_sharing,
+                            has_resumed,
+                        }
+                    });
+                };
+                self.read(&mut connection, backend, wants_to_share, announce).await?;
+                if *sharing.borrow() != wants_to_share {
+                    continue;
+                }
                 // Mosquitto keeps its news of connections for only 20 s.
                 self.links.clear();
             }
@@ -66,59 +77,12 @@ impl Bridge {
         Ok(())
     }
 
-    async fn subscribe(&self, is_mosquitto: bool) -> Result<Connection> {
-        let mut options = self.settings.options(&format!("muster-{}-in", self.installation))?;
-        options.set_clean_start(false).set_session_expiry_interval(Some(SESSION_SECONDS));
-        // Nagle's algorithm stays on, which lets acknowledgements share TCP packets.
-        options
-            .set_manual_acks(true)
-            .set_receive_maximum(Some(WINDOW))
-            .set_network_options(NetworkOptions::new());
-        let connection = Connection::open(options).await?;
-        if !connection.has_session && self.status.borrow().session > 0 {
-            tracing::warn!(
-                "the broker has lost Muster's session, and with it any messages that it was keeping"
-            );
-        }
-        let can_share = connection
-            .granted
-            .as_ref()
-            .is_none_or(|granted| granted.shared_subscription_available != Some(0));
-        // Mosquitto forgets a shared subscription when it restarts, and then drops what devices send until Muster is back.
-        let is_shared = can_share && self.settings.shared.unwrap_or(!is_mosquitto);
-        let spelled = |channels: &[Uplink], shared: bool| {
-            let group = if shared {
-                format!("$share/muster-{}/", self.installation)
-            } else {
-                String::new()
-            };
-            Vec::from_iter(channels.iter().map(|channel| format!("{group}{}", channel.filter())))
-        };
-        let live_only = |path: String| Filter {
-            retain_forward_rule: RetainForwardRule::Never,
-            ..Filter::new(path, QoS::AtLeastOnce)
-        };
-        // Also in a session that the broker has kept, since it may have kept only the messages.
-        // Only the first request must be granted.
-        for channels in [&Uplink::BASIC[..], &Uplink::FIRMWARE] {
-            connection
-                .client
-                .try_subscribe_many(spelled(channels, is_shared).into_iter().map(live_only))?;
-        }
-        connection.client.try_subscribe_many(events::FILTERS.map(String::from).map(live_only))?;
-        if connection.has_session && can_share {
-            for filter in spelled(&Uplink::ALL, !is_shared) {
-                connection.client.try_unsubscribe(filter)?;
-            }
-        }
-        Ok(connection)
-    }
-
-    /// Returns with no error after a commit has failed, or when the bridge stops.
+    /// Returns with no error after a commit has failed, when it must subscribe anew, or when the bridge stops.
     async fn read(
         &self,
         connection: &mut Connection,
         backend: &Arc<dyn Backend>,
+        wants_to_share: bool,
         announce: impl Fn(),
     ) -> Result<()> {
         let (waiting, in_order) = mpsc::channel(WINDOW.into());
@@ -155,6 +119,11 @@ impl Bridge {
                             subscribing.take_answer(check_granted(&answer).is_ok());
                         }
                     }
+                    Ok(Event::Incoming(Packet::UnsubAck(_)))
+                        if !matches!(self.seat, Seat::Leader { .. }) =>
+                    {
+                        announce()
+                    }
                     Ok(_) => {}
                     // Reading on until the broker closes makes sure that it has every acknowledgement.
                     Err(_) if acknowledging.is_finished() => return Ok(()),
@@ -163,7 +132,10 @@ impl Bridge {
             }
         };
         let closing = async {
-            self.stopping.cancelled().await;
+            let mut sharing = self.sharing.subscribe();
+            let changed =
+                async { sharing.wait_for(|wanted| *wanted != wants_to_share).await.is_ok() };
+            self.stopping.run_until_cancelled(changed).await;
             waiting.lock().await.take();
             std::future::pending().await
         };

@@ -152,6 +152,10 @@ impl Links {
         self.devices.lock().get(&device).is_some_and(|link| link.connected == Some(true))
     }
 
+    pub(super) fn is_gone(&self, device: DeviceId) -> bool {
+        self.devices.lock().get(&device).is_some_and(|link| link.connected == Some(false))
+    }
+
     pub fn count_connected(&self) -> usize {
         self.devices.lock().values().filter(|link| link.connected == Some(true)).count()
     }

@@ -12,6 +12,7 @@ mod links;
 mod mappings;
 mod mosquitto;
 mod outlet;
+mod subscriptions;
 
 use std::{
     collections::HashMap,
@@ -66,6 +67,17 @@ pub enum Accounts {
     Mosquitto,
     /// Muster, by answering hooks.
     Emqx(emqx::Settings),
+}
+
+/// Which of an installation's sessions a bridge holds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Seat {
+    /// That with all topics. Where servers may take turns at it, the term tells their outlets apart.
+    Leader { term: Option<i64> },
+    /// One with a share of the reports.
+    Follower { slot: i64 },
+    /// That of a follower that has gone. It is emptied, and sends nothing.
+    Vacated { slot: i64 },
 }
 
 /// What a device's account on the broker should be.
@@ -147,11 +159,17 @@ pub struct Status {
     pub version: Option<String>,
     /// Rises each time that the broker is reached.
     pub session: u64,
+    /// Whether reports are shared with other servers, once [`Bridge::share`] has had its effect.
+    pub is_sharing: Option<bool>,
+    /// Whether the broker had kept a session for it.
+    pub has_resumed: bool,
 }
 
 pub struct Bridge {
     settings: Settings,
     installation: String,
+    seat: Seat,
+    sharing: watch::Sender<bool>,
     pub(crate) links: Links,
     mappings: Mappings,
     outlet: Mutex<Option<Arc<Outlet>>>,
@@ -164,9 +182,18 @@ pub struct Bridge {
 
 impl Bridge {
     pub fn new(settings: Settings, installation: String) -> Arc<Self> {
+        Self::in_seat(settings, installation, Seat::Leader { term: None })
+    }
+
+    pub fn in_seat(mut settings: Settings, installation: String, seat: Seat) -> Arc<Self> {
+        if !matches!(seat, Seat::Leader { .. }) {
+            settings.accounts = Accounts::Owner;
+        }
         Arc::new(Self {
             settings,
             installation,
+            seat,
+            sharing: watch::Sender::new(false),
             links: Links::default(),
             mappings: Mappings::default(),
             outlet: Mutex::default(),
@@ -183,6 +210,26 @@ impl Bridge {
 
     pub fn start(self: &Arc<Self>, backend: Arc<dyn Backend>) {
         *self.running.lock() = Some(tokio::spawn(self.clone().keep_connected(backend)));
+    }
+
+    /// Whether to take reports as a member of the group. Otherwise the leader takes all, and a follower none.
+    pub fn share(&self, is_wanted: bool) {
+        if self
+            .sharing
+            .send_if_modified(|sharing| std::mem::replace(sharing, is_wanted) != is_wanted)
+        {
+            self.status.send_modify(|status| status.is_sharing = None);
+        }
+    }
+
+    /// For the session of a follower that has gone.
+    pub fn for_vacated(&self, slot: i64) -> Arc<Self> {
+        Self::in_seat(self.settings.clone(), self.installation.clone(), Seat::Vacated { slot })
+    }
+
+    /// Whether the broker has said that a device is not connected.
+    pub fn knows_gone(&self, device: DeviceId) -> bool {
+        self.links.is_gone(device)
     }
 
     pub fn settings(&self) -> &Settings {
@@ -283,7 +330,7 @@ impl Bridge {
     }
 
     /// Acknowledges what has been taken in, so that none of it comes twice.
-    pub(crate) async fn stop(&self) {
+    pub async fn stop(&self) {
         self.stopping.cancel();
         let running = self.running.lock().take();
         if let Some(mut running) = running
@@ -320,7 +367,13 @@ impl Bridge {
 
     /// Returns when a connection is lost, or with no error when the bridge stops.
     async fn session(&self, backend: &Arc<dyn Backend>) -> Result<()> {
-        let client_id = format!("muster-{}-out", self.installation);
+        let ending = match self.seat {
+            Seat::Leader { term: None } => String::new(),
+            Seat::Leader { term: Some(term) } => format!("-term-{term}"),
+            Seat::Follower { slot } => format!("-{slot}"),
+            Seat::Vacated { .. } => return self.take_in(backend, None).await,
+        };
+        let client_id = format!("muster-{}-out{ending}", self.installation);
         let opening = Outlet::open(&self.settings, &client_id, Some(backend.clone()));
         let Some(opened) = self.stopping.run_until_cancelled(opening).await else { return Ok(()) };
         let (outlet, mut running) = opened?;

@@ -49,6 +49,10 @@ pub struct Report {
     pub verdict: Verdict,
     /// Set if the gateway went offline before the period's end. What it has accepted since is unknown.
     pub silent_since: Option<i64>,
+    /// Spans whose records may have been lost when the server was restored from a backup.
+    #[serde(default)]
+    #[cfg_attr(feature = "openapi", schema(value_type = Vec<Vec<i64>>))]
+    pub restores: Vec<(i64, i64)>,
     pub totals: Totals,
     pub backlog: Backlog,
     /// The worst first.
@@ -226,6 +230,15 @@ impl StreamReport {
 impl Report {
     /// Only a register that reaches into that time can show whether a queue that was lost had anything in it.
     pub fn has_open_reset(&self) -> bool {
+        !self.is_checked_in(&self.backlog.resets)
+    }
+
+    /// Likewise, whether a restore has lost anything of this gateway's.
+    pub fn has_open_restore(&self) -> bool {
+        !self.is_checked_in(&self.restores)
+    }
+
+    fn is_checked_in(&self, doubts: &[(i64, i64)]) -> bool {
         let span = self
             .verification
             .as_ref()
@@ -233,14 +246,16 @@ impl Report {
         let is_covered = |(from_ms, to_ms): &(i64, i64)| {
             span.is_some_and(|(first_ms, last_ms)| first_ms <= *to_ms && last_ms >= *from_ms)
         };
-        !self.backlog.resets.iter().all(is_covered)
+        doubts.iter().all(is_covered)
     }
 
     /// The verdict that its figures call for.
     pub fn judged(self) -> Self {
         let has_failed = self.verification.as_ref().is_some_and(Verification::has_failed);
         let verdict = match self.totals.verdict() {
-            _ if has_failed || self.has_open_reset() => Verdict::UnexplainedGaps,
+            _ if has_failed || self.has_open_reset() || self.has_open_restore() => {
+                Verdict::UnexplainedGaps
+            }
             verdict if self.backlog.waiting > 0 => verdict.max(Verdict::Draining),
             verdict => verdict,
         };

@@ -26,10 +26,10 @@ use muster_store::{
     Tx, commands, events, journal, rejections, retained,
     sightings::{self, SightingRow},
 };
-pub use queue::{Queue, Reply};
+pub use queue::{Job, Queue, Reply};
 use tokio::sync::mpsc;
 
-use self::{gateways::Gateways, ledger::Ledger, queue::Job};
+use self::{gateways::Gateways, ledger::Ledger};
 use crate::{
     Platform, Result,
     firmware::{Heard, record_statuses},
@@ -139,6 +139,7 @@ impl Platform {
                 .collect();
         for run in tenants.chunk_by(|a, b| a == b) {
             self.metrics.count_messages(run[0], run.len() as u64, self.clock.now_ms());
+            self.pass_on(|news| *news.messages.entry(run[0]).or_default() += run.len() as u64);
         }
         for (job, mut acknowledgement) in jobs.into_iter().zip(acknowledgements) {
             if let Some(report) = job.report().filter(|_| job.reply == Reply::OverMqtt)
@@ -182,6 +183,7 @@ impl Platform {
         self.metrics.rejections_evicted.inc_by(evicted as u64);
         self.metrics.count_records(&tally);
         self.metrics.unknown.inc_by(unknown.unsigned_abs());
+        self.pass_on(|news| news.count(&tally, unknown.unsigned_abs()));
         self.touch(touched);
         if !statuses.is_empty() {
             self.updating.remind(restarted);

@@ -89,6 +89,7 @@ impl Backend for Bridged {
         chain: &Chain,
     ) -> Result<Option<Commit>> {
         let platform = &self.0;
+        platform.keep_registry_fresh().await?;
         let room = platform.queue.reserve(payload.len()).await?;
         let now_ms = platform.clock.now_ms();
         let work = match platform.registry.by_address(&address).await? {
@@ -130,7 +131,7 @@ impl Backend for Bridged {
     }
 
     fn is_accepting(&self) -> bool {
-        self.0.commit_fault().is_none()
+        self.0.commit_fault().is_none() && self.0.db.tenure() == muster_store::Tenure::Held
     }
 
     async fn identify(&self, address: &DeviceAddress) -> Result<Option<DeviceId>> {

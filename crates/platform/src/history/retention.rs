@@ -1,10 +1,6 @@
 //! How long each product's history is kept. Reads apply it exactly, and deletion follows later.
 
-use muster_model::{
-    rollup::{Level, Retention},
-    thing::ThingModel,
-    time::DAY_MS,
-};
+use muster_model::{rollup::Level, thing::ThingModel, time::DAY_MS};
 use muster_store::{
     devices,
     history::{History, LocalHistory},
@@ -29,20 +25,12 @@ impl Platform {
     }
 
     fn longest_days(&self, products: &[ProductRow], level: Option<Level>) -> u32 {
-        let retentions =
-            products.iter().filter_map(|row| row.model.retention).chain([Retention::default()]);
-        retentions
-            .map(|retention| retention.days(level, self.settings.retention_days))
-            .fold(0, u32::max)
+        muster_store::history::longest_days(products, level, self.settings.retention_days)
     }
 
-    /// InfluxDB has one retention for a database, which must be the longest of any product.
     pub(crate) async fn adopt_retention(&self) -> Result<()> {
         if let History::Influx(influx) = &self.history {
-            let products = products::all(&self.db).await?;
-            let [raw, rollups] =
-                [None, Some(Level::Day)].map(|level| self.longest_days(&products, level));
-            influx.keep_for(raw, rollups);
+            influx.keep_for_products(self.settings.retention_days).await?;
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::{
     sync::atomic::{AtomicI64, Ordering},
 };
 
-use muster_model::{ContentHash, DeviceId, record::TIEBREAKS};
+use muster_model::{ContentHash, DeviceId, limits, record::TIEBREAKS};
 use parking_lot::Mutex;
 
 use super::Group;
@@ -20,6 +20,8 @@ type Content = (Option<u64>, ContentHash);
 
 #[derive(Default)]
 pub struct Arrivals {
+    /// Each server counts from a place of its own.
+    first: u64,
     /// Counts from zero in each millisecond.
     count: AtomicI64,
     /// A device whose clock has only seconds sends many messages with one time.
@@ -34,9 +36,16 @@ struct Latest {
 }
 
 impl Arrivals {
+    pub fn in_slot(slot: i64) -> Self {
+        Self {
+            first: SPAN / limits::SERVERS.unsigned_abs() * slot.unsigned_abs(),
+            ..Self::default()
+        }
+    }
+
     fn next(&self, now_ms: i64) -> u64 {
         self.count.fetch_max(now_ms.saturating_mul(TIEBREAKS.into()), Ordering::Relaxed);
-        self.count.fetch_add(1, Ordering::Relaxed).unsigned_abs()
+        self.first + self.count.fetch_add(1, Ordering::Relaxed).unsigned_abs()
     }
 
     /// False if an earlier message has taken the place with other content.

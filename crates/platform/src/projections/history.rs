@@ -64,7 +64,8 @@ impl Platform {
     pub(crate) async fn keep_local_history(self: Arc<Self>) {
         let History::Local(history) = &self.history else { return };
         let mut last_flush = Instant::now();
-        let mut to_pack = Vec::new();
+        // What a stop has flushed is still loose. If this fails, the next flush asks again.
+        let mut to_pack = history.due_for_packing().await.unwrap_or_default();
         loop {
             if to_pack.is_empty() {
                 let woken = tokio::time::timeout(POLL_EVERY, self.feed.history_has_work.notified());

@@ -111,6 +111,15 @@ impl Feed {
         self.journal_bytes.load(Ordering::Relaxed)
     }
 
+    /// For what another server has committed.
+    pub fn learn_of(&self, head: Head) {
+        self.journal_bytes.store(head.bytes, Ordering::Relaxed);
+        if self.committed.fetch_max(head.position, Ordering::AcqRel) < head.position {
+            // It follows no position, so each projection turns to SQL.
+            let _ = self.blocks.send(Arc::new(Block { after: u64::MAX, entries: Vec::new() }));
+        }
+    }
+
     /// Lets a reader see what has been acknowledged.
     pub async fn catch_up(&self, cursor: &Cursor) {
         let committed = self.committed();

@@ -57,12 +57,14 @@ fn summary(report: &Report) -> Vec<Row> {
             ("oldest age ms", backlog.oldest_age_ms),
         ]);
     let facts = facts.into_iter().filter_map(|(item, fact)| Some(row("report", item, "", &fact?)));
-    let resets = backlog
-        .resets
-        .iter()
-        .map(|(from, to)| format!("between {} and {}", rfc3339(*from), rfc3339(*to)));
+    let spans = |item: &'static str, spans: &[(i64, i64)]| {
+        let between =
+            |(from, to): &(i64, i64)| format!("between {} and {}", rfc3339(*from), rfc3339(*to));
+        Vec::from_iter(spans.iter().map(|span| row("report", item, "", &between(span))))
+    };
     facts
-        .chain(resets.map(|span| row("report", "queue was reset", "", &span)))
+        .chain(spans("queue was reset", &backlog.resets))
+        .chain(spans("server was restored", &report.restores))
         .chain(counts.map(|(item, count)| row("total", item, count, "")))
         .chain([row("total", "peak fill", backlog.peak_fill, "")])
         .chain(

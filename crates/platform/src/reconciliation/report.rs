@@ -16,6 +16,7 @@ use muster_model::{
 use muster_store::{
     gateways::streams::{self, InPeriod},
     ledger::StreamKey,
+    restores,
 };
 
 use crate::{Actor, Platform, Result, registry::Known};
@@ -46,6 +47,7 @@ impl Platform {
             silent_since: last_seen
                 .or(Some(gateway.row.created_ms))
                 .filter(|seen_ms| !is_online && *seen_ms < times.end),
+            restores: restores::during(&self.db, id, &times).await?,
             totals: streams
                 .iter()
                 .map(|stream| stream.totals)

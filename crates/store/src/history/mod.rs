@@ -12,11 +12,11 @@ pub use local::LocalHistory;
 use muster_model::{
     DeviceId,
     record::Record,
-    rollup::{Level, Summary},
+    rollup::{Level, Retention, Summary},
 };
 
 use self::influx::InfluxHistory;
-use crate::{DataFolder, Db, Result, journal::Block};
+use crate::{DataFolder, Db, Result, journal::Block, products::ProductRow};
 
 /// A page ends early once its text values reach this size.
 const PAGE_TEXT_BYTES: usize = 16 << 20;
@@ -59,10 +59,9 @@ impl History {
         folder: &DataFolder,
         influx: Option<influx::Client>,
     ) -> Result<(Self, u64)> {
-        // One folder may be used with several databases, whose ids have nothing to do with each other.
         let file = match db.is_postgres() {
-            true => format!("history-{}.db", db.installation().await?),
-            false => "history.db".into(),
+            true => file_beside_postgres(&db.installation().await?),
+            false => crate::folder::HISTORY.into(),
         };
         let in_influx = influx::cursor(db).await?;
         let Some(client) = influx else {
@@ -166,6 +165,18 @@ impl History {
             Self::Influx(influx) => influx.close().await,
         }
     }
+}
+
+/// One folder may be used with several databases, whose ids have nothing to do with each other.
+pub(crate) fn file_beside_postgres(installation: &str) -> String {
+    format!("history-{installation}.db")
+}
+
+/// Of raw readings for `None`.
+pub fn longest_days(products: &[ProductRow], level: Option<Level>, usual_days: u32) -> u32 {
+    let retentions =
+        products.iter().filter_map(|row| row.model.retention).chain([Retention::default()]);
+    retentions.map(|retention| retention.days(level, usual_days)).fold(0, u32::max)
 }
 
 fn text_bytes(record: &Record) -> usize {

@@ -55,6 +55,10 @@ pub struct Effects {
 }
 
 impl Shadows {
+    pub fn empty(db: &Db) -> Self {
+        Self { db: db.clone(), state: RwLock::default() }
+    }
+
     /// Also returns the journal position to continue from.
     pub async fn load(db: &Db) -> Result<(Self, u64)> {
         let position = journal::cursor(db, CURSOR).await?.unwrap_or(0);

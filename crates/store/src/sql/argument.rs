@@ -18,7 +18,7 @@ pub(crate) enum Argument {
     Json(Option<JsonText>),
 }
 
-pub(crate) struct JsonText(String);
+pub(crate) struct JsonText(pub(super) String);
 
 macro_rules! argument_from {
     ($($type:ty => $convert:expr),* $(,)?) => {

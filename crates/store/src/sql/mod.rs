@@ -14,13 +14,21 @@ macro_rules! arguments {
 }
 
 mod argument;
+pub(crate) mod moving;
 pub mod postgres;
+mod seat;
+pub(crate) mod snapshot;
 mod sqlite;
 mod statement;
+mod tables;
 mod writer;
+
+use std::sync::Arc;
 
 pub(crate) use argument::{Argument, json};
 use futures_util::FutureExt;
+pub use seat::{Place, Tenure};
+pub(crate) use sqlite::{HISTORY_MIGRATOR, MIGRATOR};
 use sqlx::{Pool, Postgres, Sqlite, Transaction};
 pub(crate) use statement::{Sql, delete_in_steps, write_rows};
 
@@ -33,7 +41,7 @@ pub struct Db(Pools);
 #[derive(Clone)]
 enum Pools {
     Sqlite { readers: Pool<Sqlite>, writer: Pool<Sqlite> },
-    Postgres { readers: Pool<Postgres>, writer: writer::Writer },
+    Postgres { readers: Pool<Postgres>, writer: Arc<writer::Writer> },
 }
 
 /// A write transaction. Dropping it rolls it back.
@@ -62,6 +70,28 @@ impl Db {
 
     pub fn is_postgres(&self) -> bool {
         matches!(self.0, Pools::Postgres { .. })
+    }
+
+    /// `None` unless it is a server's on PostgreSQL.
+    pub fn place(&self) -> Option<Place> {
+        self.seat()?.place.get().copied()
+    }
+
+    pub fn tenure(&self) -> Tenure {
+        self.seat().map_or(Tenure::Held, |seat| *seat.tenure.borrow())
+    }
+
+    pub async fn until_place_is_lost(&self) {
+        match self.seat() {
+            Some(seat) => drop(
+                seat.tenure.subscribe().wait_for(|tenure| *tenure == Tenure::Lost).await.map(drop),
+            ),
+            None => std::future::pending().await,
+        }
+    }
+
+    fn seat(&self) -> Option<&seat::Seat> {
+        if let Pools::Postgres { writer, .. } = &self.0 { Some(&writer.seat) } else { None }
     }
 
     /// Tells this set of data from any other that shares a broker or an InfluxDB with it.

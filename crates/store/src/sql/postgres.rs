@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use sqlx::{
     ConnectOptions, PgConnection,
+    migrate::Migrator,
     postgres::{PgConnectOptions, PgPoolOptions},
 };
 use url::Url;
@@ -9,7 +10,7 @@ use url::Url;
 use super::{Db, Pools, writer::Writer};
 use crate::{Error, Result};
 
-const CLAIM: &str = "SELECT pg_try_advisory_lock(1836413812, 2)";
+pub(super) static MIGRATOR: Migrator = sqlx::migrate!("migrations/postgres");
 
 /// Commits wait for the disk, and a client that vanishes gives up its locks within a minute.
 pub(super) const SESSION: &str = "
@@ -19,13 +20,14 @@ pub(super) const SESSION: &str = "
 
 /// After this a server that has said nothing is taken to be gone.
 const PATIENCE: Duration = Duration::from_secs(20);
-const CLAIM_TRIES: u32 = 30;
 
 /// Who opens the database.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Opener {
-    /// Keeps other servers out, as their caches would not see each other's changes.
+    /// The leader, of which there is one.
     Server,
+    /// A further server, of the leader's own release.
+    Follower,
     /// Works beside a running server.
     Tool,
 }
@@ -46,7 +48,6 @@ pub struct Examination {
 impl Db {
     pub async fn postgres(url: &Url, opener: Opener) -> Result<Self> {
         let writer = Writer::open(options(url)?, opener).await?;
-        writer.migrate().await?;
         let readers =
             PgPoolOptions::new().max_connections(8).acquire_timeout(Duration::from_secs(5));
         Ok(Self(Pools::Postgres { readers: readers.connect_lazy_with(options(url)?), writer }))
@@ -69,7 +70,7 @@ pub async fn examine(url: &Url) -> Result<Examination> {
     Ok(within(query.fetch_one(&mut connection)).await?)
 }
 
-fn options(url: &Url) -> Result<PgConnectOptions> {
+pub(super) fn options(url: &Url) -> Result<PgConnectOptions> {
     Ok(PgConnectOptions::from_url(url)?.application_name("muster").statement_cache_capacity(256))
 }
 
@@ -77,13 +78,14 @@ pub(super) async fn within<T>(exchange: impl Future<Output = sqlx::Result<T>>) -
     tokio::time::timeout(PATIENCE, exchange).await.unwrap_or(Err(sqlx::Error::PoolTimedOut))
 }
 
-/// Waits a little, because a server that has just been killed may still hold the lock.
-pub(super) async fn claim(connection: &mut PgConnection) -> Result<()> {
-    for _ in 0..CLAIM_TRIES {
-        if within(sqlx::query_scalar(CLAIM).fetch_one(&mut *connection)).await? {
-            return Ok(());
-        }
-        tokio::time::sleep(Duration::from_millis(100)).await;
+/// For what cannot bring the tables up to date itself.
+pub(super) async fn check_release(connection: &mut PgConnection) -> Result<()> {
+    let newest = sqlx::query_scalar("SELECT max(version) FROM _sqlx_migrations");
+    let newest: Option<i64> = within(newest.fetch_one(connection)).await?;
+    if newest == MIGRATOR.iter().map(|migration| migration.version).max() {
+        return Ok(());
     }
-    Err(Error::service("another Muster server is using this database"))
+    Err(Error::service(
+        "its tables are those of another release of Muster: use the release that the server runs",
+    ))
 }

@@ -8,6 +8,9 @@ use sqlx::{
 use super::{Db, Pools};
 use crate::Result;
 
+pub(crate) static MIGRATOR: Migrator = sqlx::migrate!("migrations/sqlite");
+pub(crate) static HISTORY_MIGRATOR: Migrator = sqlx::migrate!("migrations/history");
+
 impl Db {
     pub(crate) async fn open(path: &Path, migrator: &Migrator) -> Result<Self> {
         let options = SqliteConnectOptions::new()

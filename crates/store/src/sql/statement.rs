@@ -28,6 +28,11 @@ impl Sql {
         Self { text: text.into(), arguments }
     }
 
+    /// For a text with the names of tables or columns, which come from the schema.
+    pub(super) fn built(text: String, arguments: Vec<Argument>) -> Self {
+        Self { text, arguments }
+    }
+
     /// Statements that together cover `rows`, which take the place of `{rows}` in `text`.
     /// Their sizes are powers of two, so that few variants need preparing.
     pub fn for_rows(tx: &Tx, text: &'static str, rows: Vec<Vec<Argument>>) -> Vec<Self> {
@@ -48,7 +53,7 @@ impl Sql {
         Ok(found)
     }
 
-    fn in_steps(most: usize, text: &'static str, rows: Vec<Vec<Argument>>) -> Vec<Self> {
+    pub(super) fn in_steps(most: usize, text: &str, rows: Vec<Vec<Argument>>) -> Vec<Self> {
         let mut statements = Vec::new();
         let mut rows = rows.into_iter();
         while rows.len() > 0 {
@@ -150,7 +155,9 @@ impl Sql {
     }
 }
 
-fn timed(rows: BoxStream<'_, sqlx::Result<PgRow>>) -> BoxStream<'_, sqlx::Result<PgRow>> {
+pub(super) fn timed(
+    rows: BoxStream<'_, sqlx::Result<PgRow>>,
+) -> BoxStream<'_, sqlx::Result<PgRow>> {
     Box::pin(try_unfold(rows, |mut rows| async {
         Ok(within(rows.try_next()).await?.map(|row| (row, rows)))
     }))

@@ -88,7 +88,8 @@ impl Site {
     /// Takes lines for `[queue]`, for `[replay]`, and for after the HTTP source.
     pub async fn with(on: On, queue: &str, replay: &str, sources: &str) -> Self {
         let (app, _) = on.with_device().await;
-        let (login, proxy) = (app.add_gateway().await, Proxy::to(app.mqtt, Link::Down).await);
+        let (login, proxy) =
+            (app.add_gateway().await, Proxy::to(app.mqtt, Link::Down).await.unwrap());
         let (folder, port) = (TempDir::new().unwrap(), free_port());
         let settings = format!(
             "data = 'queue'\n[server]\nurl = 'mqtt://{}'\nusername = '{}'\npassword = '{}'\n[queue]\n{queue}\n\

@@ -5,7 +5,6 @@ mod browser;
 mod device;
 mod kafka;
 mod process;
-mod proxy;
 mod receivers;
 
 use std::{fmt::Debug, net::SocketAddr, time::Duration};
@@ -17,9 +16,8 @@ pub use kafka::{Cluster, Kafka};
 use muster::{BrokerAccounts, Options, Server};
 use muster_model::people::{NewApiKey, Role};
 use muster_platform::{Actor, Clock};
-pub use muster_testbed::{Service, Stack};
+pub use muster_testbed::{Link, Proxy, Service, Stack};
 pub use process::{Process, muster};
-pub use proxy::{Link, Proxy};
 pub use receivers::{Call, Hook, Mailbox};
 pub use serde_json::{Value as Json, json};
 use tempfile::TempDir;
@@ -74,14 +72,7 @@ impl On {
 
     pub async fn start_with(self, options: Options) -> TestApp {
         let Some(stack) = self.services() else { return TestApp::with_options(options).await };
-        let options = Options {
-            database_url: Some(stack.postgres.url.clone()),
-            redis_url: Some(stack.redis.url.clone()),
-            influx_url: Some(stack.influx.url.clone()),
-            broker_url: Some(stack.mosquitto.url.clone()),
-            broker_accounts: Some(BrokerAccounts::Mosquitto),
-            ..options
-        };
+        let options = on_stack(&stack, options);
         TestApp::with_options(options).await.keeping(Some(stack))
     }
 
@@ -91,6 +82,17 @@ impl On {
 
     pub async fn with_product(self, settings: Json) -> (TestApp, Login) {
         self.start().await.furnished(settings).await
+    }
+}
+
+pub fn on_stack(stack: &Stack, options: Options) -> Options {
+    Options {
+        database_url: Some(stack.postgres.url.clone()),
+        redis_url: Some(stack.redis.url.clone()),
+        influx_url: Some(stack.influx.url.clone()),
+        broker_url: Some(stack.mosquitto.url.clone()),
+        broker_accounts: Some(BrokerAccounts::Mosquitto),
+        ..options
     }
 }
 
@@ -113,7 +115,10 @@ impl TestApp {
     }
 
     pub async fn with_options(options: Options) -> Self {
-        let folder = TempDir::new().unwrap();
+        Self::in_folder(TempDir::new().unwrap(), options, Clock::default()).await
+    }
+
+    pub async fn in_folder(folder: TempDir, options: Options, clock: Clock) -> Self {
         let options = Options {
             data: Some(folder.path().into()),
             http: Some("0".into()),
@@ -121,7 +126,7 @@ impl TestApp {
             jq_worker: Some(env!("CARGO_BIN_EXE_muster").into()),
             ..options
         };
-        Self::open(options, folder, Clock::default()).await
+        Self::open(options, folder, clock).await
     }
 
     /// With the thermostat, and its device `d1`.
@@ -143,7 +148,8 @@ impl TestApp {
     }
 
     async fn open(options: Options, folder: TempDir, clock: Clock) -> Self {
-        let server = Server::start(&options, clock.clone()).await.unwrap();
+        // Boxed, or a test that starts several would overflow its stack.
+        let server = Box::pin(Server::start(&options, clock.clone())).await.unwrap();
         let api = Api::new(server.http, Some(new_key(&server, Role::Admin).await));
         let mqtt = match &options.broker_url {
             Some(url) => url::Url::parse(url).unwrap().socket_addrs(|| None).unwrap()[0],
@@ -155,7 +161,7 @@ impl TestApp {
         Self { server, clock, api, options, folder, mqtt, stack: None }
     }
 
-    fn keeping(self, stack: Option<Stack>) -> Self {
+    pub fn keeping(self, stack: Option<Stack>) -> Self {
         Self {
             mqtt: stack.as_ref().map_or(self.mqtt, |stack| stack.mosquitto.address),
             stack,

@@ -5,7 +5,7 @@
 mod apart;
 mod tables;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use muster_model::people::Role::{self, Admin, Operator, Viewer};
 
@@ -17,7 +17,7 @@ const CALLERS: [Option<Role>; 4] = [None, Some(Viewer), Some(Operator), Some(Adm
 const PRIVATE: &str = "zz-private";
 
 /// Has one of everything, with the id 1, and a second tenant.
-async fn furnished() -> TestApp {
+pub async fn furnished() -> TestApp {
     let options =
         muster::Options { allow_networks: Some("127.0.0.1".into()), ..Default::default() };
     let (app, _) = TestApp::with_options(options).await.furnished(json!({})).await;
@@ -103,9 +103,26 @@ async fn furnish_firmware(app: &TestApp) {
 
 /// Calls each route in turn, and gives its name, who may call it, and its reply.
 async fn call_routes(app: &TestApp, api: &Api) -> Vec<(String, Need, Reply)> {
+    call_those(app, api, |_| true).await
+}
+
+/// What each route that only reads says of the furnished server.
+pub async fn read_everything(app: &TestApp) -> BTreeMap<String, Json> {
+    let replies = call_those(app, &app.api, |method| method == "GET").await;
+    let answer = |reply: Reply| {
+        json!([reply.status, serde_json::from_str(&reply.text).unwrap_or(Json::String(reply.text))])
+    };
+    replies.into_iter().map(|(route, _, reply)| (route, answer(reply))).collect()
+}
+
+async fn call_those(
+    app: &TestApp,
+    api: &Api,
+    is_wanted: fn(&str) -> bool,
+) -> Vec<(String, Need, Reply)> {
     let command = app.api.list(D1, "commands").await[0]["id"].as_str().unwrap().to_owned();
     let mut replies = Vec::new();
-    for (method, route, body, need) in ROUTES {
+    for (method, route, body, need) in ROUTES.iter().filter(|route| is_wanted(route.0)) {
         let path = [
             ("{d}", D1),
             ("{gw}", "/products/thermo/devices/gw"),

@@ -8,6 +8,7 @@ mod inbox;
 mod influx;
 mod influx_versions;
 mod outages;
+mod servers;
 mod settings;
 
 use redis::Commands;

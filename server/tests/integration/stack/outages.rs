@@ -353,7 +353,7 @@ async fn after_a_failed_commit_reports_with_no_time_are_stored_once_and_in_order
 #[tokio::test]
 async fn a_database_that_falls_silent_is_a_fault_and_is_used_again_when_it_is_back() {
     let postgres = Service::postgres().unwrap();
-    let proxy = Proxy::to(postgres.address, Link::Up).await;
+    let proxy = Proxy::to(postgres.address, Link::Up).await.unwrap();
     let database_url =
         Some(postgres.url.replace(&postgres.address.to_string(), &proxy.address.to_string()));
     let (app, _) = TestApp::with_options(muster::Options { database_url, ..Default::default() })

@@ -40,6 +40,9 @@ fn meaning(report: &Report) -> &'static str {
         Verdict::UnexplainedGaps if report.has_open_reset() => {
             "The ledger adds up, but the gateway may have lost records that it never told of."
         }
+        Verdict::UnexplainedGaps if report.has_open_restore() => {
+            "The ledger adds up, but records may have been lost when the server was restored."
+        }
         Verdict::UnexplainedGaps => {
             "The ledger adds up, but verification has found records that are missing or differ."
         }
@@ -59,6 +62,14 @@ pub fn verdict(report: &Report) -> AnyView {
             </p>
         }
     });
+    let restores = report.restores.iter().map(|(from_ms, to_ms)| {
+        view! {
+            <p class="notice warn">
+                "The server was restored from a backup, and has lost what it stored between " {moment(*from_ms)} " and " {moment(*to_ms)}
+                ". Only the source's own register can show what that was."
+            </p>
+        }
+    });
     let unlisted = (backlog.waiting > 0 && totals.queued == 0).then(|| {
         let said = format!("The gateway knows of {} records that are in no stream below. If they stay, see the gateway's ", format::count(backlog.waiting));
         let href = format::with_query(&format::device_path(gateway.product_key(), gateway.name()), "tab", "refusals");
@@ -74,6 +85,7 @@ pub fn verdict(report: &Report) -> AnyView {
             {backlog.fault.clone().map(|fault| view! { <p class="notice bad">"The gateway accepts nothing: " {fault}</p> })}
             {silence}
             {resets.collect_view()}
+            {restores.collect_view()}
             {unlisted}
             {(totals.accepted > 0).then(|| sum(totals))}
             <small>

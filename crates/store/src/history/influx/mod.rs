@@ -4,6 +4,7 @@
 //! nothing, so after any failure everything since the saved cursor is simply sent again.
 
 mod client;
+mod copy;
 mod fields;
 mod line;
 mod read;
@@ -22,11 +23,12 @@ use muster_model::{
 use parking_lot::Mutex;
 
 use self::fields::Fields;
-use super::{LocalHistory, Span};
+use super::{LocalHistory, longest_days};
 use crate::{
-    Db, Result, devices,
+    Db, Result,
     journal::{self, Block},
     names::Names,
+    products,
     set_aside::Point,
 };
 
@@ -69,16 +71,16 @@ struct Buffer {
     position: Option<u64>,
 }
 
-pub(super) async fn cursor(db: &Db) -> Result<Option<u64>> {
+pub(crate) async fn cursor(db: &Db) -> Result<Option<u64>> {
     journal::cursor(db, CURSOR).await
 }
 
-pub(super) async fn delete_cursor(db: &Db) -> Result<()> {
+pub(crate) async fn delete_cursor(db: &Db) -> Result<()> {
     journal::delete_cursor(db, CURSOR).await
 }
 
 impl InfluxHistory {
-    pub(super) async fn open(
+    pub(crate) async fn open(
         db: &Db,
         client: Client,
         earlier: Option<LocalHistory>,
@@ -98,6 +100,15 @@ impl InfluxHistory {
 
     pub fn client(&self) -> &Client {
         &self.client
+    }
+
+    /// InfluxDB has one retention for a database, which must be the longest of any product.
+    pub async fn keep_for_products(&self, usual_days: u32) -> Result<()> {
+        let products = products::all(&self.db).await?;
+        let [raw, rollups] =
+            [None, Some(Level::Day)].map(|level| longest_days(&products, level, usual_days));
+        self.keep_for(raw, rollups);
+        Ok(())
     }
 
     /// Sets the retention of both databases, before they are next written to.
@@ -149,7 +160,7 @@ impl InfluxHistory {
         if needs_set_up {
             let is_3 = self.client.set_up().await?.starts_with("3.");
             self.state.lock().windows_end_ms = is_3.then_some(now_ms);
-            self.copy_earlier(now_ms).await?;
+            self.copy_earlier(now_ms, &|_, _, _| ()).await?;
             self.state.lock().is_set_up = true;
         }
         let buffer = {
@@ -198,45 +209,5 @@ impl InfluxHistory {
     /// A device that is made again under an old name, here or by another installation, has another.
     fn internal_id(&self, device: DeviceId) -> String {
         format!("{device}-{}", self.installation)
-    }
-
-    async fn copy_earlier(&self, now_ms: i64) -> Result<()> {
-        let mut earlier = self.earlier.lock().await;
-        let Some(local) = &*earlier else { return Ok(()) };
-        tracing::info!("copying local history to InfluxDB");
-        let mut last = 0;
-        while let rows @ [.., newest] = &devices::after_id(&self.db, last, 500).await?[..] {
-            for device in rows.iter().map(|row| row.id) {
-                let mut next = Some((0, 0));
-                while let Some(from) = next {
-                    let (records, mut points);
-                    (records, next) = local
-                        .read(Span { device, property: None, from, to_ms: i64::MAX }, 10_000)
-                        .await?;
-                    points = Vec::with_capacity(records.len());
-                    for record in &records {
-                        points.extend(self.point(device, record).await?);
-                    }
-                    self.store(&points, now_ms).await?;
-                }
-                for level in Level::ALL {
-                    let step_ms = level.length_ms() * 5_000;
-                    let Some(start_ms) = local.first_rollup_ms(device, level).await? else {
-                        continue;
-                    };
-                    for from_ms in (start_ms..now_ms).step_by(step_ms as usize) {
-                        let starts = from_ms..from_ms + step_ms;
-                        self.save_rollups(&local.rollups(device, None, level, starts).await?)
-                            .await?;
-                    }
-                }
-            }
-            last = newest.id;
-        }
-        journal::save_cursor(&self.db, CURSOR, local.position().await?).await?;
-        local.close().await;
-        *earlier = None;
-        tracing::info!("local history is in InfluxDB, and its file is no longer used");
-        Ok(())
     }
 }

@@ -14,7 +14,7 @@ mod tests;
 
 use std::{ops::RangeInclusive, sync::Arc};
 
-use muster_model::{DeviceId, record::Record};
+use muster_model::{DeviceId, record::Record, time::DAY_MS};
 use parking_lot::Mutex;
 
 use self::buffer::Buffer;
@@ -56,6 +56,13 @@ struct Chunk {
 }
 
 impl Chunk {
+    /// `None` for no records.
+    fn packed(records: &[Record]) -> Result<Option<Self>> {
+        let (Some(first), Some(last)) = (records.first(), records.last()) else { return Ok(None) };
+        let (first_ms, last_ms, data) = (first.time_ms, last.time_ms, packed::encode(records)?);
+        Ok(Some(Self { first_ms, last_ms, records: records.len() as u32, format: PACKED, data }))
+    }
+
     /// With a property, gives only the records that have it, and only that value of each.
     fn decode(&self, property: Option<&str>) -> Result<Vec<Record>> {
         match self.format {
@@ -80,13 +87,32 @@ impl Chunk {
 impl LocalHistory {
     /// Also returns the journal position to continue from.
     pub async fn open(folder: &DataFolder) -> Result<(Self, u64)> {
-        Self::open_file(folder, "history.db").await
+        Self::open_file(folder, crate::folder::HISTORY).await
     }
 
     pub(super) async fn open_file(folder: &DataFolder, name: &str) -> Result<(Self, u64)> {
-        let history = Self { db: folder.history_database(name).await?, buffers: Mutex::default() };
+        let history = Self::on(folder.history_database(name).await?);
         let position = history.position().await?;
         Ok((history, position))
+    }
+
+    pub(crate) fn on(db: Db) -> Self {
+        Self { db, buffers: Mutex::default() }
+    }
+
+    /// Since the end of the oldest chunk, which is as far back as retention has reached.
+    pub(crate) async fn days_held(&self, now_ms: i64) -> Result<u32> {
+        let oldest_ms =
+            sql!("SELECT coalesce(min(last_ms), $1) FROM chunks", now_ms).number(&self.db).await?;
+        Ok(u32::try_from((now_ms - oldest_ms) / DAY_MS).unwrap_or(0))
+    }
+
+    /// Records that are in order, and do not come from the journal.
+    pub(super) async fn add_packed(&self, device: DeviceId, records: &[Record]) -> Result<()> {
+        let mut tx = self.db.begin().await?;
+        insert(&mut tx, Vec::from_iter(Chunk::packed(records)?.map(|chunk| chunk.row(device))))
+            .await?;
+        tx.commit().await
     }
 
     /// The journal position up to which the file is complete.
@@ -94,7 +120,7 @@ impl LocalHistory {
         Ok(sql!("SELECT position FROM journal_cursor").number(&self.db).await?.unsigned_abs())
     }
 
-    pub(super) async fn skip_to(&self, position: u64) -> Result<()> {
+    pub(crate) async fn skip_to(&self, position: u64) -> Result<()> {
         sql!("UPDATE journal_cursor SET position = $1", position).run(&self.db).await.map(drop)
     }
 
@@ -184,14 +210,7 @@ async fn pack_oldest(tx: &mut Tx, device: DeviceId) -> Result<bool> {
         })
         .await?;
     read::sort_and_drop_repeats(&mut records);
-    let (Some(first), Some(last)) = (records.first(), records.last()) else { return Ok(false) };
-    let chunk = Chunk {
-        first_ms: first.time_ms,
-        last_ms: last.time_ms,
-        records: records.len() as u32,
-        format: PACKED,
-        data: packed::encode(&records)?,
-    };
+    let Some(chunk) = Chunk::packed(&records)? else { return Ok(false) };
     sql!("DELETE FROM chunks WHERE device_id = $1 AND format = 0 AND id <= $2", device, last_id)
         .run(&mut *tx)
         .await?;

@@ -1,3 +1,5 @@
+//! A link that can fail.
+
 use std::{
     net::SocketAddr,
     sync::{
@@ -22,6 +24,8 @@ pub enum Link {
     Down,
     /// They stay open, and nothing gets through.
     BlackHole,
+    /// What is sent waits, and arrives when the link is up again.
+    Stalled,
     /// Nothing gets back from the server.
     Deaf,
     /// Up until a record passes, and then deaf, so that it is that record's acknowledgement which is lost.
@@ -41,18 +45,17 @@ struct Meter {
 }
 
 impl Proxy {
-    pub async fn to(server: SocketAddr, link: Link) -> Self {
-        let (listener, link) =
-            (TcpListener::bind("127.0.0.1:0").await.unwrap(), watch::Sender::new(link));
+    pub async fn to(server: SocketAddr, link: Link) -> std::io::Result<Self> {
+        let (listener, link) = (TcpListener::bind("127.0.0.1:0").await?, watch::Sender::new(link));
         let meter = Arc::new(Meter { passed: 0.into(), most: usize::MAX.into() });
         let (state, counted) = (link.clone(), meter.clone());
-        let address = listener.local_addr().unwrap();
+        let address = listener.local_addr()?;
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
                 tokio::spawn(carry(client, server, state.clone(), counted.clone()));
             }
         });
-        Self { address, link, meter }
+        Ok(Self { address, link, meter })
     }
 
     pub fn bytes_down(&self) -> usize {
@@ -95,8 +98,8 @@ async fn carry(
         passes
     };
     tokio::select! {
-        ended = copy(from_client, to_server, passes_up) => ended,
-        ended = copy(from_server, to_client, passes_down) => ended,
+        ended = copy(from_client, to_server, state.subscribe(), passes_up) => ended,
+        ended = copy(from_server, to_client, state.subscribe(), passes_down) => ended,
         _ = watched.wait_for(|link| *link == Link::Down) => None,
     }
 }
@@ -104,11 +107,13 @@ async fn carry(
 async fn copy(
     mut from: OwnedReadHalf,
     mut to: OwnedWriteHalf,
+    mut state: watch::Receiver<Link>,
     passes: impl Fn(&[u8]) -> bool,
 ) -> Option<()> {
     let mut buffer = vec![0; 1 << 16];
     loop {
         let length = from.read(&mut buffer).await.ok().filter(|length| *length > 0)?;
+        state.wait_for(|link| *link != Link::Stalled).await.map(drop).ok()?;
         if passes(&buffer[..length]) {
             to.write_all(&buffer[..length]).await.ok()?;
         }

@@ -1,7 +1,8 @@
 //! Runs Muster and its peers in turn on the same load, all on loopback.
 
+mod alternatives;
 mod console;
-mod embedded;
+mod endurance;
 mod firmware;
 mod gateway;
 mod http_load;
@@ -11,7 +12,6 @@ mod muster;
 mod process;
 mod rules;
 mod simulator;
-mod stack;
 mod thingsboard;
 
 use std::{path::PathBuf, time::Instant};
@@ -30,7 +30,10 @@ pub struct Plan {
     /// Where data goes. It must be on a disk, since an fsync to memory is free
     #[arg(long, default_value = "/var/tmp")]
     folder: PathBuf,
-    /// Muster by itself. With none of these nine, all are run
+    /// Where the table and the plot go
+    #[arg(long, default_value = "target/bench")]
+    out: PathBuf,
+    /// Muster by itself. With no part named, all but the soak are run
     #[arg(long)]
     embedded: bool,
     /// Muster on the production stack
@@ -57,6 +60,12 @@ pub struct Plan {
     /// Lists, charts and exports, each small beside large, and the wasm's size
     #[arg(long)]
     console: bool,
+    /// 15,000 connections that return at once, beside Mosquitto
+    #[arg(long)]
+    storm: bool,
+    /// A steady load for so long, with the memory that it takes
+    #[arg(long, value_name = "MINUTES", value_parser = clap::value_parser!(u16).range(1..=1_440))]
+    soak: Option<u16>,
     #[arg(long, default_value_t = 5_000, value_parser = clap::value_parser!(u32).range(1..=18_000))]
     connections: u32,
     /// How many reports each connection sends
@@ -112,6 +121,8 @@ fn main() -> Result<()> {
         || plan.integrations
         || plan.firmware
         || plan.thingsboard
+        || plan.storm
+        || plan.soak.is_some()
         || plan.console);
     if all || plan.embedded || plan.stack || plan.rules || plan.thingsboard {
         println!(
@@ -119,11 +130,14 @@ fn main() -> Result<()> {
             plan.connections, plan.reports
         );
     }
-    if all || plan.embedded {
-        embedded::compare(&plan)?;
+    if all || plan.embedded || plan.stack {
+        alternatives::compare(&plan, all || plan.embedded, all || plan.stack)?;
     }
-    if all || plan.stack {
-        stack::compare(&plan)?;
+    if all || plan.storm {
+        endurance::storm(&plan)?;
+    }
+    if let Some(minutes) = plan.soak {
+        endurance::soak(&plan, minutes)?;
     }
     if all || plan.gateway {
         gateway::compare(&plan)?;

@@ -1,6 +1,9 @@
 //! A fresh Muster with the plan's devices registered.
 
-use std::{process::Command, time::Instant};
+use std::{
+    process::Command,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, ensure};
 use muster_testbed::free_port;
@@ -21,7 +24,16 @@ pub struct Muster {
     serve: Command,
     agent: ureq::Agent,
     origin: String,
-    _folder: TempDir,
+    pub folder: TempDir,
+}
+
+/// What a load adds to history.
+#[derive(Clone, Copy, Default)]
+pub struct Expected {
+    /// Records of each device.
+    pub each: u16,
+    pub after_position: u64,
+    pub from_ms: u128,
 }
 
 impl Muster {
@@ -55,7 +67,7 @@ impl Muster {
             agent: ureq::Agent::config_builder().proxy(None).build().into(),
             origin: format!("http://127.0.0.1:{http}"),
             key: String::from_utf8(key.stdout)?.trim().into(),
-            _folder: folder,
+            folder,
         };
         wait_for("Muster", || Ok(muster.get("/readyz").is_ok()))?;
         let reading = json!({"type": "float", "min": -40, "max": 125});
@@ -68,31 +80,64 @@ impl Muster {
     }
 
     pub fn restart(&mut self) -> Result<()> {
+        self.restart_with(&[])
+    }
+
+    pub fn restart_with(&mut self, variables: &[(&str, &str)]) -> Result<()> {
         self.server.stop()?;
+        self.serve.envs(variables.iter().copied());
+        self.start_again()
+    }
+
+    pub fn start_again(&mut self) -> Result<()> {
         self.server = Server::start(&mut self.serve, self.http)?;
         wait_for("Muster", || Ok(self.get("/readyz").is_ok()))
     }
 
-    /// Returns the rate up to when history had every report, after checking device by device that it has.
+    /// Until what it has taken is rolled up and packed, and it has nothing left to do.
+    pub fn settle(&mut self) -> Result<()> {
+        self.restart()?;
+        wait_for("the rollups", || {
+            let before = self.server.usage()?;
+            std::thread::sleep(Duration::from_secs(1));
+            Ok(self.metric("muster_hours_to_roll_up")? == 0
+                && self.server.usage()?.since(before).processor < Duration::from_millis(50))
+        })
+    }
+
     pub fn rate_since(&self, started: Instant, plan: &Plan) -> Result<f64> {
+        self.rate_of(started, Expected { each: plan.reports, ..Expected::default() })
+    }
+
+    /// Returns the rate up to when history had every record, after checking device by device that it has.
+    pub fn rate_of(&self, started: Instant, expected: Expected) -> Result<f64> {
+        let rate = self.await_history(started, expected)?;
+        self.check_history(expected).map(|()| rate)
+    }
+
+    pub fn await_history(&self, started: Instant, expected: Expected) -> Result<f64> {
+        let total = self.logins.len() as u64 * u64::from(expected.each);
         wait_for("history", || {
-            let position = self.metric("muster_journal_position")?;
-            ensure!(position <= plan.total_reports(), "some reports came twice");
-            Ok(position == plan.total_reports() && self.metric("muster_history_lag_entries")? == 0)
+            let added = self.metric("muster_journal_position")? - expected.after_position;
+            ensure!(added <= total, "some reports came twice");
+            Ok(added == total && self.metric("muster_history_lag_entries")? == 0)
         })?;
-        let rate = plan.rate_since(started);
+        Ok(total as f64 / started.elapsed().as_secs_f64())
+    }
+
+    pub fn check_history(&self, Expected { each, from_ms, .. }: Expected) -> Result<()> {
         for Login { name, .. } in &self.logins {
-            let page: Value = serde_json::from_str(&self.get(&format!(
-                "/api/v1/products/{PRODUCT}/devices/{name}/history?property=temperature"
-            ))?)?;
+            let path = format!(
+                "/api/v1/products/{PRODUCT}/devices/{name}/history?property=temperature&limit=100000&from={from_ms}"
+            );
+            let page: Value = serde_json::from_str(&self.get(&path)?)?;
             let found = page["points"].as_array().map_or(0, Vec::len);
             ensure!(
-                found == usize::from(plan.reports),
-                "{name} has {found} of its {} reports in history",
-                plan.reports
+                found == usize::from(each),
+                "{name} has {found} of its {each} reports in history"
             );
         }
-        Ok(rate)
+        Ok(())
     }
 
     fn authorization(&self) -> String {

@@ -10,9 +10,30 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-const PATIENCE: Duration = Duration::from_secs(300);
+const PATIENCE: Duration = Duration::from_secs(900);
 
 pub struct Server(Child);
+
+#[derive(Clone, Copy)]
+pub struct Usage {
+    pub peak_mib: u64,
+    pub processor: Duration,
+}
+
+impl Usage {
+    pub fn of(process: u32) -> Result<Self> {
+        let text = fs::read_to_string(format!("/proc/{process}/stat"))?;
+        // After the name come the state and ten more, and then user and system time in hundredths of a second.
+        let times = text.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
+        let processor =
+            Duration::from_millis(10 * times.map(str::parse::<u64>).sum::<Result<u64, _>>()?);
+        Ok(Self { peak_mib: figure(process, "status", "VmHWM:")?.div_ceil(1_024), processor })
+    }
+
+    pub fn since(self, before: Self) -> Self {
+        Self { processor: self.processor - before.processor, ..self }
+    }
+}
 
 impl Server {
     pub fn start(command: &mut Command, port: u16) -> Result<Self> {
@@ -50,13 +71,21 @@ impl Server {
     }
 
     pub fn peak_mib(&self) -> Result<u64> {
-        Ok(figure(self.0.id(), "status", "VmHWM:")?.div_ceil(1_024))
+        Ok(self.usage()?.peak_mib)
+    }
+
+    pub fn usage(&self) -> Result<Usage> {
+        Usage::of(self.0.id())
+    }
+
+    pub fn resident_mib(&self) -> Result<u64> {
+        Ok(figure(self.0.id(), "status", "VmRSS:")? / 1_024)
     }
 
     /// Forgets the peak so far, and returns what it holds now.
     pub fn begin_measuring(&self) -> Result<u64> {
         fs::write(format!("/proc/{}/clear_refs", self.0.id()), "5")?;
-        Ok(figure(self.0.id(), "status", "VmRSS:")? / 1_024)
+        self.resident_mib()
     }
 
     /// What its child processes hold now, apart from the program's text, which they share with it.
@@ -71,10 +100,6 @@ impl Server {
             .filter_map(|id| figure(id, "status", "RssAnon:").ok())
             .sum::<u64>()
             .div_ceil(1_024))
-    }
-
-    pub fn bytes_written(&self) -> Result<u64> {
-        figure(self.0.id(), "io", "write_bytes:")
     }
 }
 
@@ -97,7 +122,7 @@ pub fn wait_for(what: &str, mut is_ready: impl FnMut() -> Result<bool>) -> Resul
     let started = Instant::now();
     while !is_ready()? {
         ensure!(started.elapsed() < PATIENCE, "{what} was not ready in {PATIENCE:?}");
-        std::thread::sleep(Duration::from_millis(10));
+        std::thread::sleep(Duration::from_millis(5));
     }
     Ok(())
 }

@@ -71,6 +71,11 @@ impl Service {
         self.folder.path()
     }
 
+    /// Of its process, while that runs.
+    pub fn id(&self) -> Option<u32> {
+        self.child.as_ref().map(Child::id)
+    }
+
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.folder().join("log")).unwrap_or_default()).into()
     }

@@ -96,11 +96,15 @@ impl Service {
     }
 
     pub fn influx_in(parent: &Path, http_settings: &str) -> Result<Self> {
+        Self::influx_with(parent, "", http_settings)
+    }
+
+    pub fn influx_with(parent: &Path, data_settings: &str, http_settings: &str) -> Result<Self> {
         let (folder, port) = (folder_in(parent)?, free_port());
         // Debian's build and the maker's have different names for the usage report.
         let settings = format!(
             "reporting-enabled = false\nreporting-disabled = true\nbind-address = '127.0.0.1:0'\n[monitor]\nstore-enabled = false\n\
-             [meta]\ndir = 'meta'\n[data]\ndir = 'data'\nwal-dir = 'wal'\nquery-log-enabled = false\n\
+             [meta]\ndir = 'meta'\n[data]\ndir = 'data'\nwal-dir = 'wal'\nquery-log-enabled = false\n{data_settings}\n\
              [http]\nbind-address = '127.0.0.1:{port}'\nauth-enabled = true\nlog-enabled = false\n{http_settings}\n"
         );
         fs::write(folder.path().join("influxdb.conf"), settings)?;
@@ -119,7 +123,10 @@ impl Service {
             .config()
             .proxy(None)
             .build()
-            .send_form([("q", statement)])?;
+            .send_form([("q", statement)])?
+            // The head of the answer comes before the user exists.
+            .body_mut()
+            .read_to_string()?;
         Ok(service)
     }
 

@@ -1,5 +1,6 @@
 //! For `LD_PRELOAD`. The file that `MUSTER_FAULT_FILE` names says at each call what goes wrong:
 //! `hold-sync`, `fail-sync`, `full`, `read-only`, or a number of seconds to add to the wall clock.
+//! `MUSTER_SYNC_DELAY_MS` makes each sync that much slower.
 
 #![cfg(target_os = "linux")]
 // Each function has the contract of the one in libc that it replaces.
@@ -25,6 +26,11 @@ fn fail(error: c_int) -> c_int {
 pub unsafe extern "C" fn fsync(file: c_int) -> c_int {
     while fault() == "hold-sync" {
         std::thread::sleep(Duration::from_millis(5));
+    }
+    if let Some(delay_ms) =
+        std::env::var("MUSTER_SYNC_DELAY_MS").ok().and_then(|text| text.parse().ok())
+    {
+        std::thread::sleep(Duration::from_millis(delay_ms));
     }
     if fault() == "fail-sync" {
         fail(libc::EIO)

@@ -122,8 +122,12 @@ impl Plant {
             // Ingest goes on, and shadows stay right.
             self.run_for(200).await;
             let before = self.versions[0];
-            self.check_version().await;
-            assert!(self.versions[0] > before);
+            // What has been sent is so far only with the broker.
+            until(true, async || {
+                self.check_version().await;
+                self.versions[0] > before
+            })
+            .await;
             assert_eq!(self.muster.api.root("/readyz").await.status, 200);
         } else {
             assert_eq!(self.muster.api.root("/readyz").await.status, 503);

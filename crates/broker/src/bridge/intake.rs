@@ -140,10 +140,10 @@ impl Bridge {
             std::future::pending().await
         };
         tokio::select! {
-                   ended = reading => ended,
-                   ended = subscribing.follow() => ended,
-        never = closing => never,
-               }
+            ended = reading => ended,
+            ended = subscribing.follow() => ended,
+            never = closing => never,
+        }
     }
 
     async fn dispatch(

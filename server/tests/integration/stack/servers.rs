@@ -71,6 +71,14 @@ async fn until_shared(api: &Api, device: &mut Device) {
     .await;
 }
 
+/// Returns once the broker has the reports.
+async fn count_to(last: i64, device: &mut Device) {
+    for seq in 1..=last {
+        let report = json!({"generation": "g", "seq": seq, "properties": {"count": seq}});
+        assert!(device.publish("data/report", report).await);
+    }
+}
+
 async fn add_device(stack: &Stack, api: &Api, name: &str) -> Device {
     let login =
         Login::from(api.post("/products/thermo/devices", json!({"name": name})).await.expect(201));
@@ -211,16 +219,7 @@ async fn a_frozen_leader_is_replaced_and_follows_when_it_wakes() {
         (&other.process.api, add_device(&stack, &other.process.api, "d1").await);
     until_shared(api, &mut device).await;
     frozen.signal("STOP").await;
-    for seq in 1..=4 {
-        assert!(
-            device
-                .publish(
-                    "data/report",
-                    json!({"generation": "g", "seq": seq, "properties": {"count": seq}})
-                )
-                .await
-        );
-    }
+    count_to(4, &mut device).await;
     until_followers(api, json!([])).await;
     until(4, async || api.points(D1, "count").await.len()).await;
     api.patch(D1, json!({"label": "Changed meanwhile"})).await.expect(200);
@@ -240,16 +239,7 @@ async fn a_follower_that_freezes_in_its_turn_to_write_is_unseated() {
     let mut database =
         <sqlx::PgConnection as sqlx::Connection>::connect(&stack.postgres.url).await.unwrap();
     sqlx::Executor::execute(&mut database, "SELECT pg_advisory_lock(1836413812, 1)").await.unwrap();
-    for seq in 1..=4 {
-        assert!(
-            device
-                .publish(
-                    "data/report",
-                    json!({"generation": "g", "seq": seq, "properties": {"count": seq}})
-                )
-                .await
-        );
-    }
+    count_to(4, &mut device).await;
     let waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted";
     until(2, async || {
         sqlx::query_scalar::<_, i64>(waiting).fetch_one(&mut database).await.unwrap()
@@ -281,16 +271,7 @@ async fn after_a_restore_the_sessions_of_earlier_followers_take_no_reports() {
     for member in &mut members {
         member.process.child.kill().await.unwrap();
     }
-    for seq in 1..=10 {
-        assert!(
-            device
-                .publish(
-                    "data/report",
-                    json!({"generation": "g", "seq": seq, "properties": {"count": seq}})
-                )
-                .await
-        );
-    }
+    count_to(10, &mut device).await;
     let folder = TempDir::new().unwrap();
     stack.postgres = Service::postgres().unwrap();
     assert!(succeeds("restore", folder.path(), &stack).await);

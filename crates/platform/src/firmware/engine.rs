@@ -32,6 +32,9 @@ const SHORTEST_REST: Duration = Duration::from_millis(50);
 /// The engine rests this many times as long as it has worked, so that a huge rollout leaves ingest its share.
 const REST_FACTOR: u32 = 3;
 const REPEAT_EVERY_MS: i64 = 10_000;
+/// An external broker begins by repeating what it has no acknowledgement for. Until its newer status follows, a
+/// device may then seem to have gone back to its old version.
+const REPEATS_MS: i64 = 3_000;
 /// Of devices in one read or one transaction.
 const STEP: usize = 1_000;
 /// An image that takes longer to come from the bucket is waited for over several rounds.
@@ -66,9 +69,12 @@ impl Platform {
             return Ok(());
         }
         self.time_out_updates().await?;
+        let listened_ms = self.clock.now_ms() - self.presence.listening_since_ms();
+        let may_hear_repeats =
+            self.broker.bridge().is_some() && (0..REPEATS_MS).contains(&listened_ms);
         let mut outcome = Ok(());
         for row in rollouts::active(&self.db, None).await? {
-            if row.rollout.state.is_offering() {
+            if row.rollout.state.is_offering() && !may_hear_repeats {
                 outcome = outcome.and(self.steer(row).await);
             }
         }

@@ -94,7 +94,11 @@ async fn sigkill_in_mid_wave_loses_no_state_and_breaks_no_limit(on: On) {
         devices.spawn(play(broker, login.into(), register.clone(), permits.clone()));
         server.api.until_running(&name, "1").await;
     }
-    server.api.roll_out("2", json!({"waves": [6, 8], "atOnce": AT_ONCE})).await;
+    // With a lower quorum, a wave need not wait for a device that a restarted server has yet to hear.
+    server
+        .api
+        .roll_out("2", json!({"waves": [6, 8], "atOnce": AT_ONCE, "quorumPercent": 100}))
+        .await;
     let waves =
         BTreeMap::from_iter(server.api.updates(1).await.iter().map(|update| {
             (update["device"].as_str().unwrap().to_owned(), update["wave"].as_i64())
@@ -116,16 +120,16 @@ async fn sigkill_in_mid_wave_loses_no_state_and_breaks_no_limit(on: On) {
         permits.add_permits(while_down);
         finished += while_up + while_down;
         server = Process::start(&mut serve, &key).await;
-        let after = server.api.updates(1).await;
-        for (before, after) in
-            before.iter().zip(&after).filter(|(before, _)| before["state"] != "waiting")
-        {
-            assert!(
-                before == after
-                    || after["state"] == "succeeded" && before["offeredAt"] == after["offeredAt"],
-                "{before} became {after}"
-            );
-        }
+        // An external broker repeats the last statuses, so a device may pass through its old version again.
+        until(None, async || {
+            let mut pairs = before.iter().zip(server.api.updates(1).await);
+            pairs.find(|(before, after)| {
+                let has_succeeded =
+                    after["state"] == "succeeded" && before["offeredAt"] == after["offeredAt"];
+                before["state"] != "waiting" && *before != after && !has_succeeded
+            })
+        })
+        .await;
     }
     permits.add_permits(DEVICES);
     server.api.until_state(1, "finished").await;

@@ -31,6 +31,8 @@ pub const DEDUPE_HORIZON_MS: i64 = 30 * DAY_MS;
 
 pub const CONNECTIONS_PER_DEVICE: usize = 16;
 pub const SUBSCRIPTIONS_PER_CONNECTION: usize = 32;
+/// Sent to one connection, and not yet taken.
+pub const UNREAD_BYTES: usize = 16 * 1024 * 1024;
 
 pub const DEFAULT_TTL_SECONDS: u64 = 24 * 60 * 60;
 pub const LONGEST_TTL_SECONDS: u64 = 366 * DEFAULT_TTL_SECONDS;
@@ -132,6 +134,8 @@ pub const BODY_BYTES: usize = 16 * 1024 * 1024;
 pub const BODY_DEPTH: usize = 64;
 /// Of a step's result, and of an answer.
 pub const RESULT_BYTES: usize = 64 * 1024 * 1024;
+/// The memory that a body, an upstream's answer or a program's result takes once it is read.
+pub const PARSED_BYTES: usize = 512 * 1024 * 1024;
 /// What one step reads from Muster.
 pub const RESULT_ITEMS: usize = 200_000;
 /// What one step is repeated for.

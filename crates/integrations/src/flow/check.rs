@@ -233,7 +233,7 @@ impl Endpoint {
             ),
             Action::Validate(validate) => {
                 ensure(!validate.fields.is_empty(), "it needs a field")?;
-                Field::check_all(&validate.fields, 1)?;
+                Field::check_all(&validate.fields, 0)?;
                 check_defaults(consumer, &validate.fields)
             }
             Action::Reconciliation(_) => ensure(

@@ -33,7 +33,11 @@ fn fill<'t>(
                 reference.text
             ))
         })?;
-        if value.size_within(limits::SETTING_BYTES).is_none() {
+        let bytes = match value.scalar() {
+            Some(text) => Some(text.len()),
+            None => value.size_within(limits::SETTING_BYTES),
+        };
+        if bytes.is_none_or(|bytes| bytes > limits::SETTING_BYTES) {
             return Err(Failure::invalid(format!(
                 "{} is longer than {} bytes",
                 named(reference.text),

@@ -4,7 +4,7 @@ use csv::StringRecord;
 use muster_model::{check_label, limits, spreadsheet::unguarded};
 use muster_platform::table::{Table, simplified};
 
-use super::Parsed;
+use super::{Parsed, weight::Weight};
 use crate::{
     data::{self, Map, Val},
     definition::Field,
@@ -43,13 +43,14 @@ pub fn read(text: &str, what: &str, expected: &[Field]) -> Result<Parsed, String
     }
     let columns =
         Vec::from_iter(table.header.iter().map(|title| (data::text(title), inside(title))));
-    let mut rows = Vec::new();
+    let (mut rows, mut weight) = (Vec::new(), Weight::default());
     for (line, cells) in table.rows() {
         let refuse = |cause: &str| format!("line {line} of {what}: {cause}");
         table.check_width(&cells).map_err(|cause| refuse(&cause))?;
         if rows.len() == limits::RESULT_ITEMS {
             return Err(refuse(&format!("there may be at most {} rows", limits::RESULT_ITEMS)));
         }
+        weight.add_row(cells.len()).map_err(|cause| refuse(&cause))?;
         let (mut row, mut nested) = (Map::default(), Map::<Val, Map>::default());
         for (((title, inside), named), cell) in columns.iter().zip(&table.header).zip(&cells) {
             let value = data::text(unguarded(cell));

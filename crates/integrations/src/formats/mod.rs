@@ -2,6 +2,7 @@
 
 mod csv_in;
 pub mod rows;
+pub mod weight;
 pub mod xml_in;
 pub mod xml_out;
 
@@ -87,16 +88,19 @@ impl Media {
         let value = match self.format {
             Format::Csv => return csv_in::read(&text, what, expected),
             Format::Xml => xml_in::read(&text, what)?.into_value(),
-            Format::Json => serde_json::from_str(&text).map_err(|cause| {
-                let advice = match text.trim_start().starts_with(['{', '[']) {
-                    true => "",
-                    false => "; if it is XML or CSV, say so in its content type",
-                };
-                format!("{what} could not be read as JSON: {cause}{advice}")
-            })?,
+            Format::Json => read_json(&text)
+                .map_err(|cause| format!("{what} could not be read as JSON: {cause}"))?,
         };
         Ok(Parsed(value, None))
     }
+}
+
+fn read_json(text: &str) -> Result<Val, String> {
+    weight::check_json(text.as_bytes())?;
+    serde_json::from_str(text).map_err(|cause| match text.trim_start().starts_with(['{', '[']) {
+        true => cause.to_string(),
+        false => format!("{cause}; if it is XML or CSV, say so in its content type"),
+    })
 }
 
 /// The format that `Accept` likes best, of those on offer.
@@ -182,6 +186,23 @@ mod tests {
         ] {
             let headers = HeaderMap::from_iter([(header::ACCEPT, accept.parse().unwrap())]);
             assert_eq!(accepted(&headers, &Format::ALL), expected, "{accept}");
+        }
+    }
+
+    #[test]
+    fn no_body_causes_a_panic() {
+        let xml = r#"<?xml version="1.0" encoding="UTF-8"?><s:a xmlns:s="u" id="1"><b>x &amp; &#233;</b><b/><_x0031_c><![CDATA[<]]></_x0031_c></s:a>"#;
+        for (format, seed) in
+            [(Format::Xml, xml), (Format::Csv, "id;when\r\n1;\"a \"\"b\"\"\"\r\n2;3,5\r\n")]
+        {
+            muster_testbed::fuzz(&[seed], |body| {
+                let parsed = Media::plain(format).parse(body, "the body", &[]);
+                parsed
+                    .map(|Parsed(value, _)| {
+                        write(&value, format, "root", &AnswerSettings::default())
+                    })
+                    .is_ok()
+            });
         }
     }
 }

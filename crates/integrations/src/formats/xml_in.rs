@@ -10,7 +10,7 @@ use quick_xml::{
     name::ResolveResult,
 };
 
-use super::xml_out::decoded_name;
+use super::{weight::Weight, xml_out::decoded_name};
 use crate::data::{self, Val};
 
 #[derive(Default)]
@@ -47,12 +47,14 @@ pub fn read(text: &str, what: &str) -> Result<Element, String> {
 
 fn root_of(reader: &mut NsReader<&[u8]>) -> Result<Element, String> {
     let (mut open, mut current) = (Vec::new(), Element::default());
+    let mut weight = Weight::default();
     loop {
         match reader.read_event().map_err(|cause| cause.to_string())? {
             Event::Start(_) if open.len() == limits::BODY_DEPTH => {
                 return Err(format!("it is nested over {} deep", limits::BODY_DEPTH));
             }
             Event::Start(start) => {
+                weight.add_element(start.attributes().with_checks(false).count())?;
                 let element = Element::opened(reader, &start, open.is_empty())?;
                 open.push(std::mem::replace(&mut current, element));
             }

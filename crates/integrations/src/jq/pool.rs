@@ -19,6 +19,7 @@ use super::{WORKER_ARGUMENT, mentions};
 use crate::{
     data::{self, AsJson, Data, Val},
     failure::{Failure, Outcome},
+    formats::weight,
     reference::Known,
 };
 
@@ -91,6 +92,9 @@ impl Pool {
             None => self.alone(worker, parts, light).await?,
         };
         data::compute(data::is_long(&answer), move || {
+            weight::check_json(&answer).map_err(|cause| {
+                Failure::new(500, format!("the program's result is too large: {cause}"))
+            })?;
             let value: Val = serde_json::from_slice(&answer[1..])
                 .map_err(|_| Failure::new(500, "the program's result is nested too deeply"))?;
             if answer[0] == b'+' { Ok(value) } else { Err(Failure::internal(value.shown())) }
@@ -202,6 +206,8 @@ impl Worker {
             |cause: String| Failure::new(503, "programs cannot be run now").caused_by(cause);
         let mut command = Command::new(program);
         command.arg0("muster").arg(WORKER_ARGUMENT).env_clear().kill_on_drop(true);
+        // Otherwise the allocator maps a gigabyte before the worker has set its limit.
+        command.env("MIMALLOC_ARENA_EAGER_COMMIT", "0");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut process = command.spawn().map_err(|cause| failed(cause.to_string()))?;
         let (jobs, answers) = process

@@ -29,6 +29,9 @@ services:
       # MUSTER_PUBLIC_MAPPINGS_PORT: "1885"
     ports:
       - "127.0.0.1:8080:8080"
+    # For firmware images and simulations' files.
+    volumes:
+      - muster:/data
 
   mosquitto:
     <<: *service
@@ -85,6 +88,7 @@ services:
       - influxdb:/var/lib/influxdb
 
 volumes:
+  muster:
   mosquitto:
   postgres:
   influxdb:

@@ -18,7 +18,7 @@ use muster_store::{
     moving,
 };
 
-use crate::Options;
+use crate::{Options, config::Place};
 
 /// With no terminal, as under systemd or cron.
 const LINE_EVERY: Duration = Duration::from_secs(5);
@@ -26,12 +26,8 @@ const LINE_EVERY: Duration = Duration::from_secs(5);
 /// Those of the server's settings that say where its data is.
 #[derive(Args)]
 pub struct Stores {
-    /// The server's data folder [default: data]
-    #[arg(long, env = "MUSTER_DATA", value_name = "DIR")]
-    data: Option<PathBuf>,
-    /// Its PostgreSQL
-    #[arg(long, env = "MUSTER_DATABASE_URL", hide_env_values = true, value_name = "URL")]
-    database_url: Option<String>,
+    #[command(flatten)]
+    place: Place,
     /// Its InfluxDB
     #[arg(long, env = "MUSTER_INFLUX_URL", hide_env_values = true, value_name = "URL")]
     influx_url: Option<String>,
@@ -113,24 +109,15 @@ fn described(manifest: &Manifest) -> String {
 
 impl Stores {
     fn options(self, config: Option<&Path>) -> Result<Options> {
-        let Self {
-            data,
-            database_url,
-            influx_url,
-            influx_token,
-            influx_database,
-            influx_org,
-            retention_days,
-        } = self;
+        let Self { place, influx_url, influx_token, influx_database, influx_org, retention_days } =
+            self;
         Options {
-            data,
-            database_url,
             influx_url,
             influx_token,
             influx_database,
             influx_org,
             retention_days,
-            ..Options::default()
+            ..place.into_options()
         }
         .over_file(config)
     }

@@ -3,17 +3,21 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, anyhow};
-use clap::{Args, Parser, Subcommand};
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
 use muster_model::people::{NewApiKey, Role};
-use muster_platform::{Actor, Clock, DataFolder, People, shown};
-use muster_store::{Db, postgres::Opener};
+use muster_platform::{Actor, Clock, DataFolder, People};
+use muster_store::Db;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use crate::{Options, backup, config::LogFormat, doctor, reconcile, signing, simulate, succession};
+use crate::{
+    Options, backup,
+    config::{LogFormat, Place},
+    doctor, reconcile, signing, simulate, succession,
+};
 
 /// A self-hosted IoT platform that accounts for every record
 #[derive(Parser)]
@@ -76,34 +80,6 @@ enum UserCommand {
         place: Place,
         username: String,
     },
-}
-
-#[derive(Args)]
-struct Place {
-    /// The server's data folder [default: data]
-    #[arg(long, env = "MUSTER_DATA", value_name = "DIR")]
-    data: Option<PathBuf>,
-    /// The server's PostgreSQL, if it uses one
-    #[arg(long, env = "MUSTER_DATABASE_URL", hide_env_values = true, value_name = "URL")]
-    database_url: Option<String>,
-}
-
-impl Place {
-    async fn open(
-        self,
-        config: Option<&Path>,
-        folder_at: impl FnOnce(&Path) -> muster_store::Result<DataFolder>,
-    ) -> Result<Db> {
-        let options =
-            Options { data: self.data, database_url: self.database_url, ..Options::default() }
-                .over_file(config)?;
-        match options.postgres_url()? {
-            Some(url) => Db::postgres(&url, Opener::Tool)
-                .await
-                .map_err(|cause| anyhow!("PostgreSQL at {}: {cause}", shown(&url))),
-            None => Ok(folder_at(options.data_path())?.database().await?),
-        }
-    }
 }
 
 pub async fn run_command_line() -> Result<()> {

@@ -1,5 +1,9 @@
 use std::process::ExitCode;
 
+/// A report is allocated on one thread and freed on another, which glibc's allocator is slow at.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     // Before any runtime, of which a worker needs none.
     let is_worker = std::env::args_os()

@@ -68,6 +68,9 @@ impl Succession<'_> {
         let mqtt = server.mqtt.first().map(|(_, address)| address.to_string());
         tracing::info!(version = env!("CARGO_PKG_VERSION"), http = %server.http, mqtt, open_files, "started");
         greet(&server.greeting);
+        if let Err(reason) = muster_footprint::release_code() {
+            tracing::debug!(%reason, "the code of the start stays in memory");
+        }
         // For visitors who came while it was following.
         let [http, consumers] = [Some(server.http), server.consumers_tls]
             .map(|bound| Some(reachable(bound?).to_string()));

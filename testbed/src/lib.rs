@@ -1,11 +1,13 @@
 //! Real servers on loopback, each with a folder and ports of its own, that end when they are dropped.
 
+mod fuzz;
 mod process;
 mod proxy;
 mod s3;
 mod services;
 
 use anyhow::Result;
+pub use fuzz::{fuzz, fuzz_text};
 pub use process::{Service, free_port};
 pub use proxy::{Link, Proxy};
 pub use services::{PASSWORD, USER};

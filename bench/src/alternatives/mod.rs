@@ -5,6 +5,8 @@ mod report;
 mod scale;
 mod size;
 
+use std::time::Duration;
+
 use anyhow::Result;
 use muster_testbed::{Service, free_port};
 pub use peers::mosquitto;
@@ -19,6 +21,8 @@ use crate::{
 
 /// Of each connection, in the measurement of latency.
 const PACED_REPORTS: u16 = 8;
+/// Until its background work has had a turn.
+const IDLE_FOR: Duration = Duration::from_secs(15);
 
 pub struct Run {
     rate: f64,
@@ -65,11 +69,10 @@ fn by_itself(plan: &Plan, figures: &mut Figures) -> Result<()> {
     };
     let usual = measure(plan, &start(&[])?, port)?;
     figures.add_run(report::EMBEDDED, &usual);
-    figures.add(
-        "idle MiB",
-        Muster::start_empty(plan, &[("MUSTER_MQTT", &port.to_string())])?.server.resident_mib()?
-            as f64,
-    );
+    let idle = Muster::start_empty(plan, &[("MUSTER_MQTT", &port.to_string())])?;
+    std::thread::sleep(IDLE_FOR);
+    figures.add("idle MiB", idle.server.resident_mib()? as f64);
+    drop(idle);
 
     let library = plan.muster.with_file_name("deps/libmuster_faults.so");
     anyhow::ensure!(library.exists(), "{} has not been built", library.display());

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use muster_model::{DeviceId, topic::Downlink};
 use parking_lot::Mutex;
 use rmqtt::{context::ServerContext, server::MqttServer};
@@ -22,7 +23,12 @@ pub struct EmbeddedBroker {
 }
 
 impl EmbeddedBroker {
-    pub async fn start(&self, listeners: Listeners, backend: Arc<dyn Backend>) {
+    /// Boxed, so that rmqtt is compiled with this crate's optimisation and not the caller's.
+    pub fn start(&self, listeners: Listeners, backend: Arc<dyn Backend>) -> BoxFuture<'_, ()> {
+        Box::pin(self.listen(listeners, backend))
+    }
+
+    async fn listen(&self, listeners: Listeners, backend: Arc<dyn Backend>) {
         // The busy check refuses devices whenever anything else loads the machine.
         let context = ServerContext::new().busy_check_enable(false).build().await;
         *context.extends.retain_mut().await = Box::new(NoRetention);

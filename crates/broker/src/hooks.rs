@@ -129,11 +129,8 @@ impl Hooks {
                 self.delivered(session, sender).await?
             }
             Parameter::MessageAcked(session, sender, _) => self.delivered(session, sender).await?,
-            Parameter::MessageDropped(Some(to), _, publish, Reason::MessageQueueFull) => {
-                let link = self.links.of_session(to)?;
-                tracing::warn!(device = %link.login.address, topic = &*publish.topic, "a device reads too slowly and is disconnected");
-                // Its next connection is offered every open command again.
-                link.revoke();
+            Parameter::MessageDropped(Some(to), _, _, Reason::MessageQueueFull) => {
+                self.links.of_session(to)?.revoke_as_slow()
             }
             _ => {}
         }

@@ -13,6 +13,7 @@ mod listeners;
 mod mapped;
 mod no_retention;
 mod subscribers;
+mod unread;
 
 use std::sync::Arc;
 

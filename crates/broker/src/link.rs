@@ -17,7 +17,7 @@ use rmqtt::{
     utils::timestamp_millis,
 };
 
-use crate::{Login, Offer, Receipt};
+use crate::{Login, Offer, Receipt, unread::Unread};
 
 /// Past this many, a connection forgets the offers that it has acknowledged.
 const REMEMBERED_OFFERS: usize = 4096;
@@ -35,6 +35,7 @@ pub(crate) struct Link {
     revoked: AtomicBool,
     pub subscriptions: Mutex<Vec<Subscription>>,
     offers: Mutex<HashMap<String, Offered>>,
+    unread: Unread,
 }
 
 /// Which topics a connection may use.
@@ -74,8 +75,9 @@ impl Link {
         dialect: Dialect,
         session: &Session,
         tx: Tx,
-        subscriptions: Vec<Subscription>,
+        resumed: Option<&Self>,
     ) -> Self {
+        let subscriptions = resumed.map(|earlier| earlier.subscriptions.lock().clone());
         Self {
             login,
             dialect,
@@ -84,7 +86,8 @@ impl Link {
             tx,
             connected: true.into(),
             revoked: false.into(),
-            subscriptions: subscriptions.into(),
+            subscriptions: subscriptions.unwrap_or_default().into(),
+            unread: resumed.map(|earlier| earlier.unread.clone()).unwrap_or_default(),
             offers: Mutex::default(),
         }
     }
@@ -106,6 +109,14 @@ impl Link {
         self.revoked.store(true, Ordering::Relaxed);
         // It fails only when the connection has already ended.
         let _ = self.tx.unbounded_send(Message::Closed(Reason::ConnectKicked(true)));
+    }
+
+    /// Its next connection is offered every open command again.
+    pub fn revoke_as_slow(&self) {
+        if !self.is_revoked() {
+            tracing::warn!(device = %self.login.address, "a device reads too slowly and is disconnected");
+            self.revoke();
+        }
     }
 
     pub fn listens_to(&self, channel: Downlink) -> bool {
@@ -200,6 +211,9 @@ impl Link {
         if subscriptions.is_empty() {
             return;
         }
+        let Some(payload) = self.unread.count(payload, self.dialect) else {
+            return self.revoke_as_slow();
+        };
         let may_be_reliable = match channel {
             // These are asked for or offered again, and must not wait in a stored session.
             Channel::Own(own) => !Downlink::FIRMWARE.contains(&own),

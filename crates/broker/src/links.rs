@@ -3,8 +3,9 @@
 //! Messages go straight to a device's own connections and never through the broker's router, so
 //! no subscription can make one reach another device. Nothing is queued for a device that is away.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
+use foldhash::HashMap;
 use muster_model::DeviceId;
 use parking_lot::RwLock;
 use rmqtt::{
@@ -42,9 +43,7 @@ impl Links {
         let earlier = tables
             .remove(&session.id.client_id)
             .filter(|earlier| resumed && earlier.login == login && earlier.dialect == dialect);
-        let subscriptions =
-            earlier.map(|earlier| earlier.subscriptions.lock().clone()).unwrap_or_default();
-        let link = Arc::new(Link::new(login, dialect, session, tx, subscriptions));
+        let link = Arc::new(Link::new(login, dialect, session, tx, earlier.as_deref()));
         tables.by_client_id.insert(link.session.client_id.clone(), link.clone());
         tables
             .by_device

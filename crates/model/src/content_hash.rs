@@ -1,4 +1,7 @@
-use std::fmt::{self, Write};
+use std::{
+    fmt,
+    io::{self, Write},
+};
 
 use sha2::{Digest, Sha256};
 
@@ -11,16 +14,20 @@ pub struct ContentHash(pub u64);
 impl ContentHash {
     /// Hashes `{"events":…,"properties":…,"timestamp":…}`, with null for what is absent or empty.
     pub fn of(timestamp: Option<&Json>, properties: Option<&Json>, events: Option<&Json>) -> Self {
-        let mut text = String::with_capacity(256);
+        let mut text = Vec::with_capacity(256);
         for (opening, part) in [
             ("{\"events\":", events),
             (",\"properties\":", properties),
             (",\"timestamp\":", timestamp),
         ] {
-            text.push_str(opening);
-            write_canonical(&mut text, part.filter(|part| !is_empty(part)).unwrap_or(&Json::Null));
+            text.extend(opening.as_bytes());
+            // Writing to memory cannot fail.
+            let _ = write_canonical(
+                &mut text,
+                part.filter(|part| !is_empty(part)).unwrap_or(&Json::Null),
+            );
         }
-        text.push('}');
+        text.push(b'}');
         Self(Sha256::digest(text).iter().take(8).fold(0, |hash, byte| hash << 8 | u64::from(*byte)))
     }
 }
@@ -38,41 +45,40 @@ fn is_empty(json: &Json) -> bool {
 
 /// JSON with no spaces, keys in byte order, and whole numbers written with no fraction.
 pub(crate) fn canonical(json: &Json) -> String {
-    let mut text = String::new();
-    write_canonical(&mut text, json);
-    text
+    let mut text = Vec::new();
+    let _ = write_canonical(&mut text, json);
+    String::from_utf8_lossy(&text).into()
 }
 
-fn write_canonical(text: &mut String, json: &Json) {
-    // Writing to a String cannot fail.
-    let _ = match json {
+fn write_canonical(text: &mut Vec<u8>, json: &Json) -> io::Result<()> {
+    match json {
         Json::Array(items) => {
-            text.push('[');
+            text.push(b'[');
             for (index, item) in items.iter().enumerate() {
-                text.push_str(if index == 0 { "" } else { "," });
-                write_canonical(text, item);
+                text.extend((index > 0).then_some(b','));
+                write_canonical(text, item)?;
             }
-            write!(text, "]")
+            text.write_all(b"]")
         }
         Json::Object(members) => {
             // Sorted here because any dependency can switch serde_json to insertion order.
             let mut members: Vec<_> = members.iter().collect();
             members.sort_unstable_by_key(|(key, _)| *key);
-            text.push('{');
+            text.push(b'{');
             for (index, (key, member)) in members.into_iter().enumerate() {
-                text.push_str(if index == 0 { "" } else { "," });
-                write_canonical(text, &key.as_str().into());
-                text.push(':');
-                write_canonical(text, member);
+                text.extend((index > 0).then_some(b','));
+                serde_json::to_writer(&mut *text, key)?;
+                text.push(b':');
+                write_canonical(text, member)?;
             }
-            write!(text, "}}")
+            text.write_all(b"}")
         }
         // Rust writes a float in its shortest form with no exponent; adding 0.0 turns -0 into 0.
         Json::Number(number) if number.is_f64() => {
             write!(text, "{}", number.as_f64().unwrap_or_default() + 0.0)
         }
-        scalar => write!(text, "{scalar}"),
-    };
+        scalar => Ok(serde_json::to_writer(text, scalar)?),
+    }
 }
 
 #[cfg(test)]

@@ -165,7 +165,7 @@ pub struct WidgetData {
 pub enum WidgetContent {
     Reading {
         property: Property,
-        #[cfg_attr(feature = "openapi", schema(value_type = Option<Object>))]
+        #[cfg_attr(feature = "openapi", schema(value_type = Option<serde_json::Value>))]
         value: Option<Json>,
         timestamp: Option<i64>,
         online: bool,

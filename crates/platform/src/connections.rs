@@ -206,12 +206,10 @@ impl Backend for Connections {
             // Only a message that waits for its acknowledgement is sent again.
             return match delivery {
                 Delivery::Acknowledged => Err(problem),
-                _ => room.enqueue(Work::Report(Prepared::over_quota(
-                    device,
-                    payload,
-                    received_ms,
-                    problem,
-                ))),
+                _ => {
+                    let refusal = Prepared::over_quota(device, payload, received_ms, problem);
+                    Box::pin(room.enqueue_in_turn(Work::Report(refusal))).await
+                }
             };
         }
         // Boxed, so that their state is gone while thousands of connections wait for the commit.
@@ -242,7 +240,7 @@ impl Backend for Connections {
         };
         match delivery {
             Delivery::Acknowledged => room.commit(work, Reply::OverMqtt).await.map(drop),
-            Delivery::Unacknowledged | Delivery::Will => room.enqueue(work),
+            Delivery::Unacknowledged | Delivery::Will => Box::pin(room.enqueue_in_turn(work)).await,
         }
     }
 

@@ -69,25 +69,34 @@ impl Platform {
             platform.replay_history().await?;
         }
         platform.check_history_fits().await?;
-        platform.tasks.spawn(platform.clone().commit_jobs(jobs));
-        platform.tasks.spawn(platform.clone().project_shadows());
-        platform.tasks.spawn(platform.clone().project_history());
-        platform.tasks.spawn(platform.clone().project_rules());
-        platform.tasks.spawn(platform.clone().project_output());
-        platform.tasks.spawn(platform.clone().keep_outbox());
-        platform.tasks.spawn(platform.clone().keep_local_history());
-        platform.tasks.spawn(platform.clone().keep_influx());
-        platform.tasks.spawn(platform.clone().keep_rollups());
-        platform.tasks.spawn(platform.clone().watch_influx());
-        platform.tasks.spawn(platform.clone().watch_database());
-        if let Some(mirror) = mirror {
-            platform.tasks.spawn(platform.clone().keep_mirror(mirror));
-        }
-        platform.tasks.spawn(platform.clone().watch_deadlines());
-        platform.tasks.spawn(platform.clone().drive_rollouts());
-        platform.tasks.spawn(platform.clone().tidy());
-        platform.tasks.spawn(platform.clone().keep_backups());
+        platform.start_tasks(jobs, mirror);
         Ok(platform)
+    }
+
+    /// Not async, so that the tasks are compiled with this crate's optimisation and not the caller's.
+    fn start_tasks(self: &Arc<Self>, jobs: mpsc::Receiver<Job>, mirror: Option<Mirror>) {
+        self.start_committing(jobs);
+        self.tasks.spawn(self.clone().project_shadows());
+        self.tasks.spawn(self.clone().project_history());
+        self.tasks.spawn(self.clone().project_rules());
+        self.tasks.spawn(self.clone().project_output());
+        self.tasks.spawn(self.clone().keep_outbox());
+        self.tasks.spawn(self.clone().keep_local_history());
+        self.tasks.spawn(self.clone().keep_influx());
+        self.tasks.spawn(self.clone().keep_rollups());
+        self.tasks.spawn(self.clone().watch_influx());
+        self.tasks.spawn(self.clone().watch_database());
+        if let Some(mirror) = mirror {
+            self.tasks.spawn(self.clone().keep_mirror(mirror));
+        }
+        self.tasks.spawn(self.clone().watch_deadlines());
+        self.tasks.spawn(self.clone().drive_rollouts());
+        self.tasks.spawn(self.clone().tidy());
+        self.tasks.spawn(self.clone().keep_backups());
+    }
+
+    pub(crate) fn start_committing(self: &Arc<Self>, jobs: mpsc::Receiver<Job>) {
+        self.tasks.spawn(self.clone().commit_jobs(jobs));
     }
 
     /// With nothing running yet.

@@ -1,10 +1,8 @@
 //! Devices and products as ingest needs them, cached so that no message waits for SQL.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
 use jiff::tz::TimeZone;
 use muster_broker::Login;
 use muster_model::{
@@ -224,19 +222,19 @@ impl Registry {
         let mut cache = self.cache.write();
         cache.epoch += 1;
         cache.absent.remove(address);
-        cache.children = HashMap::new();
+        cache.children = HashMap::default();
     }
 
     pub fn forget_absences(&self) {
         let mut cache = self.cache.write();
         cache.epoch += 1;
-        cache.absent = HashSet::new();
+        cache.absent = HashSet::default();
     }
 
     pub fn forget_device(&self, id: DeviceId) {
         let mut cache = self.cache.write();
         cache.epoch += 1;
-        cache.children = HashMap::new();
+        cache.children = HashMap::default();
         if let Some(Ok(address)) =
             cache.devices.remove(&id).map(|row| DeviceAddress::new(&row.product_key, &row.name))
         {

@@ -1,7 +1,8 @@
 //! The public names behind internal ids, for the stores that people read directly.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
+use foldhash::HashMap;
 use muster_model::{DeviceAddress, DeviceId};
 use parking_lot::RwLock;
 
@@ -21,10 +22,13 @@ impl Names {
 
     /// `None` if the device was deleted before it was first asked for, or has been forgotten.
     pub async fn of(&self, device: DeviceId) -> Result<Option<Arc<DeviceAddress>>> {
-        let highest = self.known.read().0;
-        if device > highest {
-            self.read_after(highest, device).await?;
-        }
+        let highest = match &*self.known.read() {
+            (highest, addresses) if device <= *highest => {
+                return Ok(addresses.get(&device).cloned());
+            }
+            (highest, _) => *highest,
+        };
+        Box::pin(self.read_after(highest, device)).await?;
         Ok(self.known.read().1.get(&device).cloned())
     }
 

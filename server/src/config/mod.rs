@@ -1,5 +1,6 @@
 //! Settings. A flag wins over its variable, and that over the file.
 
+mod place;
 mod services;
 
 use std::{
@@ -14,6 +15,7 @@ use axum::http::Uri;
 use clap::{Args, ValueEnum, builder::BoolishValueParser};
 use muster_broker::{Certificate, Transport};
 use muster_platform::Settings;
+pub(crate) use place::Place;
 use serde::{Deserialize, Serialize};
 pub(crate) use services::{endpoint_of, given};
 
@@ -86,7 +88,7 @@ pub struct Options {
     /// Who decides which devices may connect to it [default: owner]
     #[arg(long, env = "MUSTER_BROKER_ACCOUNTS", ignore_case = true)]
     pub broker_accounts: Option<BrokerAccounts>,
-    /// Use a shared subscription [default: where the broker has them, except on Mosquitto]
+    /// Use a shared subscription [default: where the broker has them, and on Mosquitto only with followers]
     #[arg(long, env = "MUSTER_BROKER_SHARED", num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new(), value_name = "BOOL")]
     pub broker_shared: Option<bool>,
     /// The bearer token with which EMQX calls Muster's hooks
@@ -141,7 +143,7 @@ pub struct Options {
     /// How many of them are kept [default: 7]
     #[arg(long, env = "MUSTER_BACKUP_KEEP", value_name = "COUNT")]
     pub backup_keep: Option<NonZeroU32>,
-    /// How long history, events and commands are kept [default: 30]
+    /// How long history, events and commands are kept, unless a product says otherwise [default: 30]
     #[arg(long, env = "MUSTER_RETENTION_DAYS", value_name = "DAYS")]
     pub retention_days: Option<NonZeroU32>,
     /// The size of the journal at which ingest stops acknowledging [default: 1024]

@@ -20,6 +20,7 @@ mod integrations;
 mod isolation;
 mod ledger;
 mod mappings;
+mod neighbours;
 mod operation;
 mod people;
 mod reconciliation;

@@ -137,4 +137,22 @@ mod tests {
             None
         );
     }
+
+    #[test]
+    fn no_news_causes_a_panic() {
+        for (topic, seed) in [
+            (
+                NOTICES,
+                "1704792012: New client connected from 10.0.0.1:5 as p.d (p2, c0, k60, u'p.d').",
+            ),
+            (NOTICES, "Client p.d closed its connection."),
+            (SUBSCRIPTIONS, "1704792012: p.d 1 iot/p/d/cmd/#"),
+            (
+                "$SYS/brokers/a/clients/p.d/subscribed",
+                r#"{"clientid":"p.d","username":"p.d","topic":"iot/p/d/#"}"#,
+            ),
+        ] {
+            muster_testbed::fuzz(&[seed], |payload| read(topic, payload).is_some());
+        }
+    }
 }

@@ -4,11 +4,11 @@
 //! device that is known not to hear them.
 
 use std::{
-    collections::HashMap,
     sync::atomic::{AtomicBool, Ordering},
     time::{Duration, Instant},
 };
 
+use foldhash::HashMap;
 use muster_model::{DeviceId, Problem};
 use parking_lot::Mutex;
 
@@ -70,7 +70,7 @@ impl Links {
                     let is_newest = since_ms >= link.since_ms;
                     if is_newest {
                         (link.connected, link.since_ms, link.offered) =
-                            (Some(false), since_ms, HashMap::new());
+                            (Some(false), since_ms, HashMap::default());
                     }
                     is_newest
                 });
@@ -105,7 +105,7 @@ impl Links {
             let is_due = is_back
                 || link.unsure_since.is_some_and(|since| since.elapsed() >= OFFER_AGAIN_AFTER);
             if is_due {
-                (link.offered, link.unsure_since) = (HashMap::new(), None);
+                (link.offered, link.unsure_since) = (HashMap::default(), None);
             }
             is_due
         })

@@ -31,7 +31,7 @@ pub struct Condition {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub below: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[cfg_attr(feature = "openapi", schema(value_type = Option<Object>))]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<serde_json::Value>))]
     pub equals: Option<Json>,
     /// Once the rule has fired, `above` goes on holding until the value is below this.
     #[serde(skip_serializing_if = "Option::is_none")]

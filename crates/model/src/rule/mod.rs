@@ -47,18 +47,18 @@ pub struct Rule {
     pub commands: Vec<RuleCommand>,
 
     /// With the five that follow, a short way to give one condition. It is answered in `conditions`.
-    #[serde(skip_serializing)]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub property: Option<String>,
-    #[serde(skip_serializing)]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub above: Option<f64>,
-    #[serde(skip_serializing)]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub below: Option<f64>,
-    #[serde(skip_serializing)]
-    #[cfg_attr(feature = "openapi", schema(value_type = Option<Object>))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<serde_json::Value>))]
     pub equals: Option<Json>,
-    #[serde(skip_serializing)]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub clear_below: Option<f64>,
-    #[serde(skip_serializing)]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub clear_above: Option<f64>,
 
     /// Given by the server.
@@ -103,7 +103,7 @@ pub struct RuleCommand {
     #[cfg_attr(feature = "openapi", schema(value_type = Option<Object>))]
     pub desired: Option<JsonObject>,
     pub method: Option<String>,
-    #[cfg_attr(feature = "openapi", schema(value_type = Option<Object>))]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<serde_json::Value>))]
     pub params: Option<Json>,
     /// Sent when the conditions end, not when the rule fires.
     pub on_clear: bool,

@@ -1,5 +1,6 @@
 //! Seeded property tests.
 
+mod parsers;
 mod ranges;
 mod shadow;
 

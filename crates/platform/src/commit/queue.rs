@@ -14,12 +14,18 @@ use crate::{Result, firmware::Heard, ingest::Prepared};
 const QUEUE_BYTES: usize = 16 << 20;
 /// What a job costs besides its payload. It also bounds the number of jobs.
 const JOB_BYTES: usize = 512;
+/// Large messages wait outside beyond this, so that a fleet of backlogs leaves a single report little to wait behind.
+const LARGE_QUEUE_BYTES: usize = QUEUE_BYTES / 4;
+const LARGE_FROM_BYTES: usize = 4 << 10;
+/// With so much in small messages, a sender that asks for no acknowledgement waits for its commit all the same.
+const BUSY_FROM_BYTES: usize = 1 << 20;
 
 type Outcome = Result<Option<Acknowledgement>>;
 
 pub struct Queue {
     jobs: mpsc::Sender<Job>,
     room: Arc<Semaphore>,
+    room_for_large: Arc<Semaphore>,
     pub(super) fault: Mutex<Option<String>>,
 }
 
@@ -35,7 +41,12 @@ pub enum Reply {
 /// A place in the queue. It is taken before parsing, so that it bounds parsed input too.
 pub struct Room<'a> {
     queue: &'a Queue,
-    permit: OwnedSemaphorePermit,
+    permits: Permits,
+}
+
+struct Permits {
+    bytes: OwnedSemaphorePermit,
+    _as_large: Option<OwnedSemaphorePermit>,
 }
 
 pub struct Job {
@@ -43,7 +54,7 @@ pub struct Job {
     pub(super) reply: Reply,
     pub(super) chain: Option<Chain>,
     done: Option<oneshot::Sender<Outcome>>,
-    permit: OwnedSemaphorePermit,
+    permits: Permits,
 }
 
 fn stopping() -> Problem {
@@ -54,17 +65,26 @@ impl Queue {
     pub fn new() -> (Self, mpsc::Receiver<Job>) {
         let (jobs, waiting) = mpsc::channel(QUEUE_BYTES / JOB_BYTES);
         (
-            Self { jobs, room: Arc::new(Semaphore::new(QUEUE_BYTES)), fault: Mutex::default() },
+            Self {
+                jobs,
+                room: Arc::new(Semaphore::new(QUEUE_BYTES)),
+                room_for_large: Arc::new(Semaphore::new(LARGE_QUEUE_BYTES)),
+                fault: Mutex::default(),
+            },
             waiting,
         )
     }
 
     pub async fn reserve(&self, payload_bytes: usize) -> Result<Room<'_>> {
-        let bytes = (payload_bytes + JOB_BYTES).min(QUEUE_BYTES) as u32;
-        Ok(Room {
-            queue: self,
-            permit: self.room.clone().acquire_many_owned(bytes).await.map_err(|_| stopping())?,
-        })
+        let bytes = (payload_bytes + JOB_BYTES).min(LARGE_QUEUE_BYTES);
+        let take = |room: &Arc<Semaphore>| {
+            room.clone().acquire_many_owned(bytes as u32).map_err(|_| stopping())
+        };
+        let _as_large = match payload_bytes >= LARGE_FROM_BYTES {
+            true => Some(take(&self.room_for_large).await?),
+            false => None,
+        };
+        Ok(Room { queue: self, permits: Permits { bytes: take(&self.room).await?, _as_large } })
     }
 
     pub fn waiting_bytes(&self) -> usize {
@@ -102,6 +122,15 @@ impl Room<'_> {
         self.send(work, Reply::OverMqtt, None, None)
     }
 
+    /// The same from a device, which is slowed while the queue is busy so that its flood cannot fill it.
+    pub async fn enqueue_in_turn(self, work: Work) -> Result<()> {
+        let large_bytes = LARGE_QUEUE_BYTES - self.queue.room_for_large.available_permits();
+        if self.queue.waiting_bytes() < large_bytes + BUSY_FROM_BYTES {
+            return self.enqueue(work);
+        }
+        self.commit(work, Reply::OverMqtt).await.map(drop)
+    }
+
     fn send(
         self,
         work: Work,
@@ -112,14 +141,14 @@ impl Room<'_> {
         // The channel has a place for every permit, so it can only be closed, never full.
         self.queue
             .jobs
-            .try_send(Job { work, reply, chain, done, permit: self.permit })
+            .try_send(Job { work, reply, chain, done, permits: self.permits })
             .map_err(|_| stopping())
     }
 }
 
 impl Job {
     pub(super) fn bytes(&self) -> usize {
-        self.permit.num_permits()
+        self.permits.bytes.num_permits()
     }
 
     pub(super) fn report(&self) -> Option<&Prepared> {
@@ -135,5 +164,29 @@ impl Job {
             // A sender that has stopped waiting was not acknowledged, and will send again.
             let _ = done.send(outcome);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn backlogs_leave_room_for_a_single_report() {
+        let (queue, _jobs) = Queue::new();
+        let reserve = |bytes| queue.reserve(bytes).now_or_never().transpose().unwrap();
+        let _backlogs = Vec::from_iter(std::iter::from_fn(|| reserve(100_000)));
+        assert!(queue.waiting_bytes() <= LARGE_QUEUE_BYTES);
+        assert!(reserve(100).is_some());
+    }
+
+    #[test]
+    fn a_sender_that_asks_for_no_acknowledgement_cannot_fill_the_queue() {
+        let (queue, _jobs) = Queue::new();
+        let send = async || queue.reserve(100).await?.enqueue_in_turn(Work::Nothing).await;
+        while send().now_or_never().transpose().unwrap().is_some() {}
+        assert!((BUSY_FROM_BYTES..2 * BUSY_FROM_BYTES).contains(&queue.waiting_bytes()));
     }
 }

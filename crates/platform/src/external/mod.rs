@@ -67,13 +67,16 @@ impl Bridged {
                 Ok(()) => platform.prepare_report(device, payload, received_ms).await?,
                 Err(problem) => Prepared::over_quota(device, payload, received_ms, problem),
             })),
+            // Boxed, because the state of this function is copied for every report.
             Uplink::CommandReply => {
-                Some(platform.prepare_reply(device, payload, received_ms).await?)
+                Some(Box::pin(platform.prepare_reply(device, payload, received_ms)).await?)
             }
             Uplink::FirmwareStatus => {
-                Some(platform.prepare_status(device, payload, received_ms).await?)
+                Some(Box::pin(platform.prepare_status(device, payload, received_ms)).await?)
             }
-            Uplink::ChunkRequest => platform.ask_for_chunk(device, payload, received_ms).await?,
+            Uplink::ChunkRequest => {
+                Box::pin(platform.ask_for_chunk(device, payload, received_ms)).await?
+            }
             _ => None,
         })
     }

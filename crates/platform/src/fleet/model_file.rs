@@ -181,3 +181,17 @@ fn read_number(column: &str, text: &str, notation: Notation) -> Result<f64, Stri
         )),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_table_causes_a_panic() {
+        let seeds = [
+            "name,type,unit,min,max,writable,values\ntemp,float,°C,-40.5,125,no,\nvalve,enum,,,,yes,\"open, closed\"\n",
+            "Property;Type;Scale\r\nlevel;float;0,1\r\n",
+        ];
+        muster_testbed::fuzz(&seeds, |file| properties_in(file).is_ok());
+    }
+}

@@ -6,12 +6,13 @@
 //! - A window is replaced only by one with at least as many readings, so never from what expiry has left.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::BTreeMap,
     ops::Range,
     sync::Arc,
     time::{Duration, Instant},
 };
 
+use foldhash::HashSet;
 use muster_model::{
     DeviceId, Value,
     record::Change,

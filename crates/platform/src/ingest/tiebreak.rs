@@ -2,10 +2,11 @@
 //! tiebreak of a device, so records that differ must not share both.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     sync::atomic::{AtomicI64, Ordering},
 };
 
+use foldhash::HashMap;
 use muster_model::{ContentHash, DeviceId, limits, record::TIEBREAKS};
 use parking_lot::Mutex;
 
@@ -83,7 +84,7 @@ fn offset_of(generation: &str) -> u64 {
 
 pub fn assign(groups: &mut [Group], arrivals: &Arrivals) {
     let is_alone = matches!(groups, [only] if only.records.len() == 1);
-    let mut taken = HashMap::new();
+    let mut taken = HashMap::default();
     for group in groups {
         let Ok(device) = &group.device else { continue };
         let offset = group.generation.as_deref().map_or(0, offset_of);

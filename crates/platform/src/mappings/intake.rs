@@ -51,7 +51,7 @@ impl Platform {
             delivery,
         ) {
             (Some(work), Delivery::Acknowledged) => drop(room.commit(work, Reply::ToCaller).await?),
-            (Some(work), _) => room.enqueue(work)?,
+            (Some(work), _) => room.enqueue_in_turn(work).await?,
             (None, _) => drop(room),
         }
         // Also with QoS 0, or a device could subscribe and not find what it has just retained.

@@ -41,7 +41,7 @@ impl Follower {
         let db = services.database(&folder, Opener::Follower).await?;
         let services = Services { kafka_output: None, ..services };
         let (platform, jobs) = Platform::assemble(db, services, folder, settings, clock).await?;
-        platform.tasks.spawn(platform.clone().commit_jobs(jobs));
+        platform.start_committing(jobs);
         Ok(Self(platform))
     }
 

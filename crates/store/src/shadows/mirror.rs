@@ -2,8 +2,9 @@
 //!
 //! Muster itself reads memory, so nothing that happens to Redis can make it show an old value.
 
-use std::{collections::HashSet, time::Duration};
+use std::time::Duration;
 
+use foldhash::{HashSet, HashSetExt};
 use muster_model::{DeviceAddress, DeviceId};
 use redis::{AsyncConnectionConfig, aio::MultiplexedConnection};
 use url::Url;

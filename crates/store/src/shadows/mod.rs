@@ -2,9 +2,7 @@
 
 pub mod mirror;
 
-use std::collections::HashSet;
-
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use muster_model::{
     DeviceId, Value,
     record::Change,
@@ -28,7 +26,6 @@ pub struct Shadows {
 
 #[derive(Default)]
 struct State {
-    /// A filter looks up every device, so the hash is a quick one.
     shadows: HashMap<DeviceId, Shadow>,
     unsaved: HashSet<DeviceId>,
     /// Devices with desired values, so that a search for deadlines skips the rest.
@@ -113,7 +110,7 @@ impl Shadows {
         effects
     }
 
-    pub fn with_desired(&self) -> HashSet<DeviceId> {
+    pub fn with_desired(&self) -> std::collections::HashSet<DeviceId> {
         let state = self.state.read();
         state
             .shadows

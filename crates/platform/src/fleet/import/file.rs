@@ -150,3 +150,17 @@ fn read_row<'a>(
             .map_err(|problem: Problem| format!("via: {problem}"))?,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_list_causes_a_panic() {
+        let seeds = [
+            "name,label,tags,gateway,via\ngw,Hall,\"site=a, floor=1\",yes,\nd1,Pump,site=b,,thermo.gw\n",
+            "sep=;\nDevice;Access token\r\nd2;A1_TEST_TOKEN\r\n",
+        ];
+        muster_testbed::fuzz(&seeds, |file| DeviceList::read(file, "thermo").is_ok());
+    }
+}

@@ -329,3 +329,35 @@ impl Reader<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_history_causes_a_panic() {
+        let model = muster_model::thing::ThingModel {
+            key: "thermo".into(),
+            learn: true,
+            ..Default::default()
+        };
+        let product =
+            Product::from(muster_store::products::ProductRow { id: 1, tenant_id: 1, model });
+        let seeds = [
+            "time,device,temp,on\n2027-01-14T08:00:00+01:00,d1,21.5,true\n1799999000000,d1,1e3,false\n",
+            "Date;Time;Device;Property;Value\r\n14.01.2027;8:00 PM;d1;temp;1.021,5\r\n13 Jan 2027;08:00:01;d1;note;x\r\n",
+        ];
+        muster_testbed::fuzz(&seeds, |file| {
+            let setting = Setting {
+                product: &product,
+                devices: [("d1".into(), 1)].into(),
+                only_device: None,
+                zone: TimeZone::get("Europe/Berlin").ok(),
+                now_ms: 1_800_000_000_000,
+                raw_from_ms: 1_799_000_000_000,
+                rollups_from_ms: 0,
+            };
+            read(file, setting).is_ok()
+        });
+    }
+}

@@ -151,3 +151,17 @@ impl Register {
 pub fn at_line(line: u64, cause: &str) -> Problem {
     Problem::invalid(format!("line {line} of the register: {cause}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_register_causes_a_panic() {
+        let seeds = [
+            "device,generation,seq,time,temp\nthermo.a,g,1,2027-01-15T08:00:00Z,21.5\nthermo.a,g,2,1799999999,22\n",
+            "Export\n\nSeq;Date;Time;Temp (°C)\r\n1;15.01.2027;08:00;1.021,5\r\n2;15.01.2027;8:00:01 PM;\"22,0\"\r\n",
+        ];
+        muster_testbed::fuzz(&seeds, |file| Register::read(file, Some(TimeZone::UTC)).is_ok());
+    }
+}

@@ -1,8 +1,9 @@
 //! Which field holds which values. The first type that a property has gets its plain name, and any
 //! other a field of its own, so no two types ever meet in one field.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
+use foldhash::HashMap;
 use muster_model::Value;
 use parking_lot::RwLock;
 use reqwest::Method;
@@ -80,6 +81,17 @@ impl Fields {
         if values.iter().all(|(property, value)| field_for(&known, property, value).is_some()) {
             return Ok(known);
         }
+        Box::pin(self.add(client, product_key, values, &known)).await?;
+        Ok(self.of(product_key))
+    }
+
+    async fn add(
+        &self,
+        client: &Client,
+        product_key: &str,
+        values: &[(String, Value)],
+        known: &ProductFields,
+    ) -> Result<()> {
         // An earlier installation or another program may have used a name. A missing database has none.
         let in_use = client
             .try_query(
@@ -94,7 +106,7 @@ impl Fields {
         let mut tx = self.db.begin().await?;
         let mut added = Vec::new();
         for (property, value) in
-            values.iter().filter(|(property, value)| field_for(&known, property, value).is_none())
+            values.iter().filter(|(property, value)| field_for(known, property, value).is_none())
         {
             let kind = kind_of(value);
             let taken = sql!(
@@ -123,7 +135,7 @@ impl Fields {
         }
         tx.commit().await?;
         added.into_iter().for_each(|(property, field)| self.remember(product_key, property, field));
-        Ok(self.of(product_key))
+        Ok(())
     }
 
     fn remember(&self, product_key: &str, property: &str, field: Field) {

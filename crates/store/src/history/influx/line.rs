@@ -41,12 +41,8 @@ pub(super) fn encode(
     let (product_key, name) = (address.product_key(), address.name());
     let mut line = String::with_capacity(160);
     // Tags in order, which spares InfluxDB sorting them.
-    write!(
-        line,
-        "{},deviceId={name},internalId={internal_id},productKey={product_key} ",
-        measurement(product_key)
-    )
-    .ok()?;
+    line.extend([&measurement(product_key), ",deviceId=", name, ",internalId=", internal_id]);
+    line.extend([",productKey=", product_key, " "]);
     for (property, value) in &record.values {
         let field = field_for(fields, property, value)?;
         match value {

@@ -1,7 +1,10 @@
 //! Reading a `data/report` payload: a report or a batch, before the thing model applies.
 
+mod members;
+
 use serde::{Deserialize, de::DeserializeOwned};
 
+use self::members::{Key, Members};
 use crate::{
     ContentHash, Json, JsonObject, ack::Failure, excerpt, limits, queue::QueueState,
     record::Identity,
@@ -78,23 +81,23 @@ pub struct Unreadable {
 
 impl Message {
     pub fn parse(payload: &[u8]) -> Result<Self, Unreadable> {
-        let mut body = parse_object(payload).map_err(|failure| Unreadable { id: None, failure })?;
-        let id = take(&mut body, "id").filter(|id| id.is_string() || id.is_number());
-        match Self::from_body(body) {
+        let mut body = parse_as::<Members>(payload).map_err(|_| {
+            // Read again for the cause, which may be that it is JSON of another kind.
+            let failure = parse_json(payload).err().unwrap_or_else(not_an_object);
+            Unreadable { id: None, failure }
+        })?;
+        let id = body.take(Key::Id).filter(|id| id.is_string() || id.is_number());
+        match Self::from_body(&mut body) {
             Ok(message) => Ok(Self { id, ..message }),
             Err(failure) => Err(Unreadable { id, failure }),
         }
     }
 
-    fn from_body(mut body: JsonObject) -> Result<Self, Failure> {
-        check_version(take(&mut body, "version"))?;
-        let has = |keys: &[&str]| {
-            keys.iter().any(|key| body.get(*key).is_some_and(|value| !value.is_null()))
-        };
-        let has_readings = has(&["properties", "events"]);
-        if !has(&["records", "losses", "streams", "queue", "sentAt"])
-            || has_readings && !has(&["records", "losses", "streams"])
-        {
+    fn from_body(body: &mut Members) -> Result<Self, Failure> {
+        check_version(body.take(Key::Version))?;
+        let has_readings = body.has_any(&[Key::Properties, Key::Events]);
+        let has_lists = body.has_any(&[Key::Records, Key::Losses, Key::Streams]);
+        if !has_lists && (has_readings || !body.has_any(&[Key::Queue, Key::SentAt])) {
             let record = SentRecord::from_body(body).map_err(Failure::invalid)?;
             return Ok(Self { records: vec![Ok(record)], ..Self::default() });
         }
@@ -103,18 +106,18 @@ impl Message {
                 "a batch has properties and events inside its records, not beside them",
             ));
         }
-        let records = list(&mut body, "records")?.into_iter().map(|record| match record {
-            Json::Object(record) => SentRecord::from_body(record),
-            _ => Err("a record must be a JSON object".into()),
+        let records = list(body.take(Key::Records), "records")?.into_iter().map(|record| {
+            let record = Members::deserialize(record);
+            SentRecord::from_body(&mut record.map_err(|_| "a record must be a JSON object")?)
         });
         Ok(Self {
             id: None,
             is_batch: true,
             records: records.collect(),
-            losses: typed_list(&mut body, "losses", Loss::check)?,
-            streams: typed_list(&mut body, "streams", StreamSnapshot::check)?,
-            sent_at: take(&mut body, "sentAt"),
-            queue: take(&mut body, "queue").map(QueueState::read),
+            losses: typed_list(body.take(Key::Losses), "losses", Loss::check)?,
+            streams: typed_list(body.take(Key::Streams), "streams", StreamSnapshot::check)?,
+            sent_at: body.take(Key::SentAt),
+            queue: body.take(Key::Queue).map(QueueState::read),
         })
     }
 }
@@ -123,11 +126,19 @@ impl Message {
 pub fn parse_object(payload: &[u8]) -> Result<JsonObject, Failure> {
     match parse_json(payload)? {
         Json::Object(body) => Ok(body),
-        _ => Err(Failure::invalid("the message must be a JSON object")),
+        _ => Err(not_an_object()),
     }
 }
 
+fn not_an_object() -> Failure {
+    Failure::invalid("the message must be a JSON object")
+}
+
 pub fn parse_json(payload: &[u8]) -> Result<Json, Failure> {
+    parse_as(payload)
+}
+
+fn parse_as<T: DeserializeOwned>(payload: &[u8]) -> Result<T, Failure> {
     if payload.len() > limits::MESSAGE_BYTES {
         let (size, most) = (payload.len(), limits::MESSAGE_BYTES);
         return Err(Failure::too_large(format!(
@@ -140,8 +151,9 @@ pub fn parse_json(payload: &[u8]) -> Result<Json, Failure> {
 }
 
 impl SentRecord {
-    fn from_body(mut body: JsonObject) -> Result<Self, String> {
-        let identity = match (take_text(&mut body, "generation")?, take(&mut body, "seq")) {
+    fn from_body(body: &mut Members) -> Result<Self, String> {
+        let identity = match (text(body.take(Key::Generation), "generation")?, body.take(Key::Seq))
+        {
             (None, None) => None,
             (Some(generation), Some(seq)) => {
                 let seq = seq.as_u64().unwrap_or(0);
@@ -153,16 +165,16 @@ impl SentRecord {
         };
         Ok(Self {
             origin: Origin {
-                product_key: take_text(&mut body, "productKey")?,
-                device_id: take_text(&mut body, "deviceId")?,
+                product_key: text(body.take(Key::ProductKey), "productKey")?,
+                device_id: text(body.take(Key::DeviceId), "deviceId")?,
             },
             identity,
-            timestamp: take(&mut body, "timestamp"),
-            received_at: take(&mut body, "receivedAt"),
-            replayed: take(&mut body, "replayed") == Some(Json::Bool(true)),
-            unsynced: take(&mut body, "timeQuality").is_some_and(|quality| quality == "unsynced"),
-            properties: take(&mut body, "properties"),
-            events: take(&mut body, "events"),
+            timestamp: body.take(Key::Timestamp),
+            received_at: body.take(Key::ReceivedAt),
+            replayed: body.take(Key::Replayed) == Some(Json::Bool(true)),
+            unsynced: body.take(Key::TimeQuality).is_some_and(|quality| quality == "unsynced"),
+            properties: body.take(Key::Properties),
+            events: body.take(Key::Events),
         })
     }
 
@@ -229,21 +241,16 @@ fn check_range(from: u64, to: u64) -> Result<(), String> {
     Ok(())
 }
 
-/// Null counts as absent.
-fn take(body: &mut JsonObject, key: &str) -> Option<Json> {
-    body.remove(key).filter(|value| !value.is_null())
-}
-
-fn take_text(body: &mut JsonObject, key: &str) -> Result<Option<String>, String> {
-    match take(body, key) {
+fn text(member: Option<Json>, key: &str) -> Result<Option<String>, String> {
+    match member {
         None => Ok(None),
         Some(Json::String(text)) => Ok(Some(text)),
         Some(_) => Err(format!("{key} must be a string")),
     }
 }
 
-fn list(body: &mut JsonObject, key: &str) -> Result<Vec<Json>, Failure> {
-    match take(body, key) {
+fn list(member: Option<Json>, key: &str) -> Result<Vec<Json>, Failure> {
+    match member {
         None => Ok(Vec::new()),
         Some(Json::Array(items)) if items.len() <= limits::RECORDS_PER_MESSAGE => Ok(items),
         Some(Json::Array(items)) => {
@@ -255,7 +262,7 @@ fn list(body: &mut JsonObject, key: &str) -> Result<Vec<Json>, Failure> {
 }
 
 fn typed_list<T: DeserializeOwned>(
-    body: &mut JsonObject,
+    member: Option<Json>,
     key: &str,
     check: fn(&T) -> Result<(), String>,
 ) -> Result<Vec<T>, Failure> {
@@ -264,5 +271,5 @@ fn typed_list<T: DeserializeOwned>(
         item.and_then(|item| check(&item).map(|()| item))
             .map_err(|cause| Failure::invalid(format!("{key}[{index}]: {cause}")))
     };
-    list(body, key)?.into_iter().enumerate().map(read).collect()
+    list(member, key)?.into_iter().enumerate().map(read).collect()
 }

@@ -1,0 +1,69 @@
+//! The members of a message or record that Muster knows, read with no map and no copy of their names.
+
+use std::fmt;
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{MapAccess, Visitor},
+};
+
+use crate::Json;
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(field_identifier, rename_all = "camelCase")]
+pub enum Key {
+    Id,
+    Version,
+    Records,
+    Losses,
+    Streams,
+    Queue,
+    SentAt,
+    Generation,
+    Seq,
+    ProductKey,
+    DeviceId,
+    Timestamp,
+    ReceivedAt,
+    Replayed,
+    TimeQuality,
+    Properties,
+    Events,
+    #[serde(other)]
+    Other,
+}
+
+/// Null counts as absent, and of a member that is given twice the last counts.
+#[derive(Default)]
+pub struct Members([Json; Key::Other as usize + 1]);
+
+impl Members {
+    pub fn has_any(&self, keys: &[Key]) -> bool {
+        keys.iter().any(|key| !self.0[*key as usize].is_null())
+    }
+
+    pub fn take(&mut self, key: Key) -> Option<Json> {
+        Some(self.0[key as usize].take()).filter(|value| !value.is_null())
+    }
+}
+
+impl<'de> Deserialize<'de> for Members {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Members {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut object: A) -> Result<Self, A::Error> {
+        while let Some((key, value)) = object.next_entry::<Key, Json>()? {
+            self.0[key as usize] = value;
+        }
+        Ok(self)
+    }
+}

@@ -139,6 +139,26 @@ async fn what_cannot_be_read_is_refused_with_its_cause() {
 }
 
 #[tokio::test]
+async fn fields_and_texts_reach_their_stated_limits() {
+    let app = started().await;
+    let erp = Consumer::new(&app, "erp", json!({})).await;
+    let nested = |depth| {
+        let inside = |inner, _| json!({"name": "a", "type": "object", "fields": [inner]});
+        let field = (1..depth).fold(json!({"name": "a"}), inside);
+        json!({"method": "POST", "steps": [{"name": "only", "type": "validate", "fields": [field]}]})
+    };
+    erp.publish("deep", nested(8)).await;
+    erp.try_to_publish("deeper", nested(9)).await.expect_problem(400, "nested 8 deep");
+
+    let stop =
+        json!({"name": "only", "type": "stop", "status": 410, "message": "No {$params.lot}"});
+    erp.publish("lot", json!({"parameters": [{"name": "lot"}], "steps": [stop]})).await;
+    let asking = async |bytes| erp.get(&format!("/lot?lot={}", "x".repeat(bytes))).await;
+    asking(4_096).await.expect_problem(410, "No xx");
+    asking(4_097).await.expect_problem(400, "longer than 4096 bytes");
+}
+
+#[tokio::test]
 async fn an_answer_is_in_the_format_that_is_asked_for_or_set() {
     let app = started().await;
     let erp = Consumer::new(&app, "erp", json!({})).await;

@@ -20,8 +20,8 @@ async fn send(api: &Api, readings: &Readings) {
 }
 
 async fn until_rolled_up(api: &Api) {
-    // A read waits until history, and so the list of hours to roll up, has all that was acknowledged.
-    api.get(&format!("{D1}/history?property=temp&limit=1")).await.expect(200);
+    // An hour is listed before history takes its records.
+    until(0, async || api.metric("muster_history_lag_entries").await).await;
     until(0, async || api.system().await["hoursToRollUp"].as_i64().unwrap()).await;
 }
 

@@ -1,9 +1,15 @@
 //! What someone who queries InfluxDB 1.x finds there.
 
-use std::num::NonZeroU32;
+use std::{num::NonZeroU32, sync::Arc};
 
+use axum::{
+    Router,
+    body::Bytes,
+    http::{HeaderMap, Method, Uri},
+};
 use muster::Options;
-use muster_model::people::Role;
+use muster_model::{people::Role, time::DAY_MS};
+use tokio::sync::{Barrier, OnceCell};
 
 use super::{client, influxql};
 use crate::harness::*;
@@ -168,4 +174,40 @@ async fn in_someone_elses_database_a_taken_name_is_avoided_and_what_is_too_old_i
         (2_000, &json!(2_000))
     );
     assert_mentions(&app.api.list("/system", "set-aside").await[0]["reason"], "retention");
+}
+
+/// The URL of a way to InfluxDB on which the first change meets `gate` twice: when it has come, and to go on.
+async fn with_changes_held(influx: &Service, gate: Arc<Barrier>) -> String {
+    let (url, first) = (influx.url.clone(), Arc::new(OnceCell::new()));
+    let pass_on = move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| async move {
+        if method == Method::POST && uri.path() == "/query" {
+            first.get_or_init(async || (gate.wait().await, gate.wait().await)).await;
+        }
+        let request = client().request(method, format!("{url}{uri}")).headers(headers).body(body);
+        let answer = request.send().await.unwrap();
+        let mut headers = answer.headers().clone();
+        headers.remove("transfer-encoding");
+        (answer.status(), headers, answer.bytes().await.unwrap())
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(axum::serve(listener, Router::new().fallback(pass_on)).into_future());
+    format!("http://{address}")
+}
+
+#[tokio::test]
+async fn a_retention_that_is_raised_during_the_set_up_holds_for_what_has_gathered() {
+    let (influx, gate) = (Service::influx("").unwrap(), Arc::new(Barrier::new(2)));
+    let influx_url = Some(with_changes_held(&influx, gate.clone()).await);
+    let app = TestApp::with_options(Options { influx_url, ..Options::default() }).await;
+    let meet = async || tokio::time::timeout(PATIENCE, gate.wait()).await.unwrap();
+    meet().await;
+    let (app, _) = app.furnished(json!({"retention": {"rawDays": 300}})).await;
+    let old = json!({"timestamp": app.now() - 100 * DAY_MS, "properties": {"count": 1}});
+    app.api.post(&format!("{D1}/reports"), old).await.expect(200);
+    until(1, async || app.api.system().await["hoursToRollUp"].clone()).await;
+    meet().await;
+    until(0, async || app.api.metric("muster_history_lag_entries").await).await;
+    assert_eq!(app.api.system().await["setAside"], 0);
+    assert_eq!(app.api.values(D1, "count").await, json!([1]));
 }

@@ -153,11 +153,12 @@ impl InfluxHistory {
     }
 
     async fn write_gathered(&self, now_ms: i64) -> Result<Option<u64>> {
-        let needs_set_up = {
+        let needs_set_up = || {
             let mut state = self.state.lock();
             std::mem::take(&mut state.has_new_retention) || !state.is_set_up
         };
-        if needs_set_up {
+        // What gathers during a set-up may need a retention that was set meanwhile.
+        while needs_set_up() {
             let is_3 = self.client.set_up().await?.starts_with("3.");
             self.state.lock().windows_end_ms = is_3.then_some(now_ms);
             self.copy_earlier(now_ms, &|_, _, _| ()).await?;

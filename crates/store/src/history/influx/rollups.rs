@@ -79,9 +79,10 @@ impl InfluxHistory {
     }
 
     async fn write_rollups(&self, rollups: &[Rollup]) -> Result<()> {
-        if !rollups.is_empty() && !self.state.lock().rollups_set_up {
+        // Marked first, so that a change of retention during the set-up is not overlooked.
+        while !rollups.is_empty() && !std::mem::replace(&mut self.state.lock().rollups_set_up, true)
+        {
             self.rollups.set_up().await?;
-            self.state.lock().rollups_set_up = true;
         }
         let first_ms = rollups.iter().map(Rollup::start_ms).min().unwrap_or(i64::MAX);
         if first_ms < self.first_rollup_ms.load(Ordering::Acquire) {

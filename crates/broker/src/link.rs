@@ -145,16 +145,16 @@ impl Link {
             offers.retain(|_, offered| offered.receipt.is_some());
         }
         let serial = NEXT_SERIAL.fetch_add(1, Ordering::Relaxed);
-        offers.insert(
+        let earlier = offers.insert(
             offer.slot.clone(),
             Offered { revision: offer.revision, serial, receipt: Some(offer.receipt.clone()) },
         );
-        self.send(
-            channel,
-            offer.payload.clone(),
-            &format!("{serial} {}", offer.slot),
-            offer.expires_in_ms,
-        );
+        let (payload, tag) = (offer.payload.clone(), format!("{serial} {}", offer.slot));
+        // A gateway that returns is offered all for its children at once, which says nothing of how fast it reads.
+        match earlier.is_some_and(|earlier| earlier.receipt.is_some()) {
+            true => self.send(channel, payload, &tag, offer.expires_in_ms),
+            false => self.forward(channel, payload, &tag, offer.expires_in_ms),
+        }
     }
 
     /// Takes back an offer that has not yet been written to the connection.
@@ -205,15 +205,21 @@ impl Link {
         self.subscriptions.lock().iter().filter(matches).cloned().collect()
     }
 
-    /// The tag travels as the sender's client id, which the broker hands back to every hook.
+    /// Ends the connection instead, if too much is unread.
     pub fn send(&self, channel: Channel, payload: Bytes, tag: &str, expires_in_ms: Option<i64>) {
+        match self.unread.count(payload, self.dialect) {
+            Some(payload) => self.forward(channel, payload, tag, expires_in_ms),
+            None if self.subscriptions_to(channel).is_empty() => {}
+            None => self.revoke_as_slow(),
+        }
+    }
+
+    /// The tag travels as the sender's client id, which the broker hands back to every hook.
+    fn forward(&self, channel: Channel, payload: Bytes, tag: &str, expires_in_ms: Option<i64>) {
         let subscriptions = self.subscriptions_to(channel);
         if subscriptions.is_empty() {
             return;
         }
-        let Some(payload) = self.unread.count(payload, self.dialect) else {
-            return self.revoke_as_slow();
-        };
         let may_be_reliable = match channel {
             // These are asked for or offered again, and must not wait in a stored session.
             Channel::Own(own) => !Downlink::FIRMWARE.contains(&own),

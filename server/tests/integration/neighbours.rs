@@ -51,6 +51,24 @@ async fn a_device_that_never_takes_its_replies_is_disconnected_and_holds_little(
 }
 
 #[tokio::test]
+async fn a_gateway_with_more_commands_waiting_than_may_be_unread_gets_them_all() {
+    let (app, _) = TestApp::with_device().await;
+    let login = app.add_gateway().await;
+    let call = json!({"method": "load", "params": {"table": "x".repeat(60_000)}});
+    let names = ["gw", "a", "b"].repeat(100);
+    assert!(names.len() * 60_000 > muster_model::limits::UNREAD_BYTES);
+    for name in &names {
+        let commands = format!("/products/thermo/devices/{name}/commands");
+        app.api.post(&commands, call.clone()).await.expect(201);
+    }
+    let mut gateway = app.connect(&login).await;
+    for _ in names {
+        assert_eq!(gateway.command().await["method"], "load");
+    }
+    assert!(gateway.ping().await);
+}
+
+#[tokio::test]
 async fn callers_that_never_read_their_answers_hold_up_nobody() {
     let (app, _) = TestApp::with_device().await;
     let request = "GET /api/v1/openapi.json HTTP/1.1\r\nhost: muster\r\n\r\n".repeat(100);

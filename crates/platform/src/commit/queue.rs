@@ -17,7 +17,7 @@ const JOB_BYTES: usize = 512;
 /// Large messages wait outside beyond this, so that a fleet of backlogs leaves a single report little to wait behind.
 const LARGE_QUEUE_BYTES: usize = QUEUE_BYTES / 4;
 const LARGE_FROM_BYTES: usize = 4 << 10;
-/// With so much in small messages, a sender that asks for no acknowledgement waits for its commit all the same.
+/// With so much in messages of its size, small or large, a sender that asks for no acknowledgement waits for its commit all the same.
 const BUSY_FROM_BYTES: usize = 1 << 20;
 
 type Outcome = Result<Option<Acknowledgement>>;
@@ -46,7 +46,7 @@ pub struct Room<'a> {
 
 struct Permits {
     bytes: OwnedSemaphorePermit,
-    _as_large: Option<OwnedSemaphorePermit>,
+    as_large: Option<OwnedSemaphorePermit>,
 }
 
 pub struct Job {
@@ -80,11 +80,11 @@ impl Queue {
         let take = |room: &Arc<Semaphore>| {
             room.clone().acquire_many_owned(bytes as u32).map_err(|_| stopping())
         };
-        let _as_large = match payload_bytes >= LARGE_FROM_BYTES {
+        let as_large = match payload_bytes >= LARGE_FROM_BYTES {
             true => Some(take(&self.room_for_large).await?),
             false => None,
         };
-        Ok(Room { queue: self, permits: Permits { bytes: take(&self.room).await?, _as_large } })
+        Ok(Room { queue: self, permits: Permits { bytes: take(&self.room).await?, as_large } })
     }
 
     pub fn waiting_bytes(&self) -> usize {
@@ -125,7 +125,11 @@ impl Room<'_> {
     /// The same from a device, which is slowed while the queue is busy so that its flood cannot fill it.
     pub async fn enqueue_in_turn(self, work: Work) -> Result<()> {
         let large_bytes = LARGE_QUEUE_BYTES - self.queue.room_for_large.available_permits();
-        if self.queue.waiting_bytes() < large_bytes + BUSY_FROM_BYTES {
+        let bytes_of_its_size = match self.permits.as_large {
+            Some(_) => large_bytes,
+            None => self.queue.waiting_bytes().saturating_sub(large_bytes),
+        };
+        if bytes_of_its_size < BUSY_FROM_BYTES {
             return self.enqueue(work);
         }
         self.commit(work, Reply::OverMqtt).await.map(drop)
@@ -184,9 +188,11 @@ mod tests {
 
     #[test]
     fn a_sender_that_asks_for_no_acknowledgement_cannot_fill_the_queue() {
-        let (queue, _jobs) = Queue::new();
-        let send = async || queue.reserve(100).await?.enqueue_in_turn(Work::Nothing).await;
-        while send().now_or_never().transpose().unwrap().is_some() {}
-        assert!((BUSY_FROM_BYTES..2 * BUSY_FROM_BYTES).contains(&queue.waiting_bytes()));
+        for bytes in [100, LARGE_FROM_BYTES, 100_000] {
+            let (queue, _jobs) = Queue::new();
+            let send = async || queue.reserve(bytes).await?.enqueue_in_turn(Work::Nothing).await;
+            while send().now_or_never().transpose().unwrap().is_some() {}
+            assert!((BUSY_FROM_BYTES..2 * BUSY_FROM_BYTES).contains(&queue.waiting_bytes()));
+        }
     }
 }

@@ -115,3 +115,18 @@ fn is_deeper_than(value: &Json, depth: usize) -> bool {
         _ => false,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_report_causes_a_panic() {
+        let seeds = [
+            r#"{"productKey":"p","deviceId":"d","timestamp":1800000000000,"properties":{"t":[1.5]}}"#,
+            r#"{"records":[{"productKey":"p","deviceId":"d","events":[{"type":"door"}]}]}"#,
+        ];
+        let received = Moment { wall_ms: 0, tick_ms: 0, is_trusted: true };
+        muster_testbed::fuzz(&seeds, |input| Reading::parse_all(input, None, received).is_ok());
+    }
+}

@@ -114,6 +114,21 @@ mod tests {
     use super::*;
 
     #[test]
+    fn no_text_with_references_causes_a_panic() {
+        let input: Val = serde_json::from_str(r#"{"a": [1, {"b-c": 2}]}"#).unwrap();
+        let known = Known { results: &[], input: &input, item: Some(&input) };
+        muster_testbed::fuzz_text(&["/x/{$item.a[0]}?y={ .a[-1].\"b-c\" }{.}"], |text| {
+            let found = pieces(text);
+            for piece in found.iter().flatten() {
+                if let Piece::Value(reference) = piece {
+                    reference.value(known);
+                }
+            }
+            found.is_ok()
+        });
+    }
+
+    #[test]
     fn a_reference_finds_what_jq_would() {
         let value: Val = serde_json::from_str(r#"{"a": [1, {"b-c": 2}], "n": null}"#).unwrap();
         let results = [("r".to_owned(), value.clone())];

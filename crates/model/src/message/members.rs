@@ -11,7 +11,7 @@ use crate::Json;
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(field_identifier, rename_all = "camelCase")]
-pub enum Key {
+pub enum Name {
     Id,
     Version,
     Records,
@@ -35,15 +35,15 @@ pub enum Key {
 
 /// Null counts as absent, and of a member that is given twice the last counts.
 #[derive(Default)]
-pub struct Members([Json; Key::Other as usize + 1]);
+pub struct Members([Json; Name::Other as usize + 1]);
 
 impl Members {
-    pub fn has_any(&self, keys: &[Key]) -> bool {
-        keys.iter().any(|key| !self.0[*key as usize].is_null())
+    pub fn has_any(&self, names: &[Name]) -> bool {
+        names.iter().any(|name| !self.0[*name as usize].is_null())
     }
 
-    pub fn take(&mut self, key: Key) -> Option<Json> {
-        Some(self.0[key as usize].take()).filter(|value| !value.is_null())
+    pub fn take(&mut self, name: Name) -> Option<Json> {
+        Some(self.0[name as usize].take()).filter(|value| !value.is_null())
     }
 }
 
@@ -61,8 +61,8 @@ impl<'de> Visitor<'de> for Members {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut object: A) -> Result<Self, A::Error> {
-        while let Some((key, value)) = object.next_entry::<Key, Json>()? {
-            self.0[key as usize] = value;
+        while let Some((name, value)) = object.next_entry::<Name, Json>()? {
+            self.0[name as usize] = value;
         }
         Ok(self)
     }

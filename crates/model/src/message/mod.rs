@@ -4,7 +4,7 @@ mod members;
 
 use serde::{Deserialize, de::DeserializeOwned};
 
-use self::members::{Key, Members};
+use self::members::{Members, Name};
 use crate::{
     ContentHash, Json, JsonObject, ack::Failure, excerpt, limits, queue::QueueState,
     record::Identity,
@@ -86,7 +86,7 @@ impl Message {
             let failure = parse_json(payload).err().unwrap_or_else(not_an_object);
             Unreadable { id: None, failure }
         })?;
-        let id = body.take(Key::Id).filter(|id| id.is_string() || id.is_number());
+        let id = body.take(Name::Id).filter(|id| id.is_string() || id.is_number());
         match Self::from_body(&mut body) {
             Ok(message) => Ok(Self { id, ..message }),
             Err(failure) => Err(Unreadable { id, failure }),
@@ -94,10 +94,10 @@ impl Message {
     }
 
     fn from_body(body: &mut Members) -> Result<Self, Failure> {
-        check_version(body.take(Key::Version))?;
-        let has_readings = body.has_any(&[Key::Properties, Key::Events]);
-        let has_lists = body.has_any(&[Key::Records, Key::Losses, Key::Streams]);
-        if !has_lists && (has_readings || !body.has_any(&[Key::Queue, Key::SentAt])) {
+        check_version(body.take(Name::Version))?;
+        let has_readings = body.has_any(&[Name::Properties, Name::Events]);
+        let has_lists = body.has_any(&[Name::Records, Name::Losses, Name::Streams]);
+        if !has_lists && (has_readings || !body.has_any(&[Name::Queue, Name::SentAt])) {
             let record = SentRecord::from_body(body).map_err(Failure::invalid)?;
             return Ok(Self { records: vec![Ok(record)], ..Self::default() });
         }
@@ -106,7 +106,7 @@ impl Message {
                 "a batch has properties and events inside its records, not beside them",
             ));
         }
-        let records = list(body.take(Key::Records), "records")?.into_iter().map(|record| {
+        let records = list(body.take(Name::Records), "records")?.into_iter().map(|record| {
             let record = Members::deserialize(record);
             SentRecord::from_body(&mut record.map_err(|_| "a record must be a JSON object")?)
         });
@@ -114,10 +114,10 @@ impl Message {
             id: None,
             is_batch: true,
             records: records.collect(),
-            losses: typed_list(body.take(Key::Losses), "losses", Loss::check)?,
-            streams: typed_list(body.take(Key::Streams), "streams", StreamSnapshot::check)?,
-            sent_at: body.take(Key::SentAt),
-            queue: body.take(Key::Queue).map(QueueState::read),
+            losses: typed_list(body.take(Name::Losses), "losses", Loss::check)?,
+            streams: typed_list(body.take(Name::Streams), "streams", StreamSnapshot::check)?,
+            sent_at: body.take(Name::SentAt),
+            queue: body.take(Name::Queue).map(QueueState::read),
         })
     }
 }
@@ -152,29 +152,29 @@ fn parse_as<T: DeserializeOwned>(payload: &[u8]) -> Result<T, Failure> {
 
 impl SentRecord {
     fn from_body(body: &mut Members) -> Result<Self, String> {
-        let identity = match (text(body.take(Key::Generation), "generation")?, body.take(Key::Seq))
-        {
-            (None, None) => None,
-            (Some(generation), Some(seq)) => {
-                let seq = seq.as_u64().unwrap_or(0);
-                check_generation(&generation)?;
-                check_range(seq, seq)?;
-                Some(Identity { generation, seq })
-            }
-            _ => return Err("an identity needs both generation and seq".into()),
-        };
+        let identity =
+            match (text(body.take(Name::Generation), "generation")?, body.take(Name::Seq)) {
+                (None, None) => None,
+                (Some(generation), Some(seq)) => {
+                    let seq = seq.as_u64().unwrap_or(0);
+                    check_generation(&generation)?;
+                    check_range(seq, seq)?;
+                    Some(Identity { generation, seq })
+                }
+                _ => return Err("an identity needs both generation and seq".into()),
+            };
         Ok(Self {
             origin: Origin {
-                product_key: text(body.take(Key::ProductKey), "productKey")?,
-                device_id: text(body.take(Key::DeviceId), "deviceId")?,
+                product_key: text(body.take(Name::ProductKey), "productKey")?,
+                device_id: text(body.take(Name::DeviceId), "deviceId")?,
             },
             identity,
-            timestamp: body.take(Key::Timestamp),
-            received_at: body.take(Key::ReceivedAt),
-            replayed: body.take(Key::Replayed) == Some(Json::Bool(true)),
-            unsynced: body.take(Key::TimeQuality).is_some_and(|quality| quality == "unsynced"),
-            properties: body.take(Key::Properties),
-            events: body.take(Key::Events),
+            timestamp: body.take(Name::Timestamp),
+            received_at: body.take(Name::ReceivedAt),
+            replayed: body.take(Name::Replayed) == Some(Json::Bool(true)),
+            unsynced: body.take(Name::TimeQuality).is_some_and(|quality| quality == "unsynced"),
+            properties: body.take(Name::Properties),
+            events: body.take(Name::Events),
         })
     }
 

@@ -2,7 +2,7 @@
 
 use jiff::tz::TimeZone;
 use muster_model::{
-    DeviceAddress, Json, Value, allowed_device_name,
+    DeviceAddress, Json, PageQuery, Value, allowed_device_name,
     filter::Condition,
     firmware::{ChunkRequest, Status, WaveSize},
     mapping::{
@@ -97,6 +97,13 @@ fn thingsboards_payloads() {
 }
 
 #[test]
+fn cursors() {
+    fuzz_text(&["1800000000000_-12"], |text| {
+        PageQuery { cursor: Some(text.into()), limit: None }.position::<2>().is_ok()
+    });
+}
+
+#[test]
 fn topics() {
     fuzz_text(
         &["iot/thermo/d1/data/report", "v1/devices/me/rpc/response/12", "v1/gateway/+"],
@@ -106,12 +113,16 @@ fn topics() {
             Uplink::split(topic).is_some() || topic.starts_with("v1/")
         },
     );
-    fuzz_text(&["tele/{device}/+/{property}", "zigbee2mqtt/{device+}/set", "{device}/#"], |text| {
-        text.parse::<Pattern>().is_ok_and(|pattern| {
-            let _ = (pattern.capture(text), pattern.capture("tele/é/x/y"), pattern.topic("d", "p"));
-            !pattern.filter().is_empty()
-        })
-    });
+    fuzz_text(
+        &["tele/{device}/+/{property}", "zigbee2mqtt/{device+}/set", "s/{device}/#"],
+        |text| {
+            text.parse::<Pattern>().is_ok_and(|pattern| {
+                let _ =
+                    (pattern.capture(text), pattern.capture("tele/é/x/y"), pattern.topic("d", "p"));
+                !pattern.filter().is_empty()
+            })
+        },
+    );
 }
 
 #[test]

@@ -74,3 +74,15 @@ pub async fn record_reply(
     let change = Change::DesiredRefused { command: reply.id.clone() };
     Ok((was_open && !reply.ok).then_some(Entry { device, received_ms: at_ms, change }))
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_reply_causes_a_panic() {
+        let seeds = [
+            r#"{"id":"c.1","ok":true,"result":{"a":[1]}}"#,
+            r#"{"id":"c","ok":false,"error":"é"}"#,
+        ];
+        muster_testbed::fuzz(&seeds, |input| super::parse_reply(input).is_ok());
+    }
+}

@@ -29,10 +29,12 @@ pub async fn inflict(site: &mut Site, count: u32, dice: &mut StdRng) -> Result<(
     while faults.len() < count as usize {
         let (programs, links) = (0..site.programs.len(), 0..site.links.len());
         let servers = 0..programs.end - crate::site::GATEWAYS.len();
+        // On the stack, a server keeps no record on its own disk.
+        let with_disks = site.stack.as_ref().map_or(0, |_| servers.end)..programs.end;
         let mut round = vec![
             Fault::Kill(dice.random_range(servers.clone())),
             Fault::Kill(dice.random_range(servers.end..programs.end)),
-            Fault::FillDisk(dice.random_range(programs.clone())),
+            Fault::FillDisk(dice.random_range(with_disks)),
             // Further back, the times of good records would be ahead of it, and count as a bad clock.
             Fault::StepClock(dice.random_range(programs), dice.random_range(-300..3_600)),
             Fault::Cut(dice.random_range(links.clone())),

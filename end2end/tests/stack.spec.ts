@@ -16,8 +16,9 @@ test("the System page shows each service, and a refused point until it is tried 
 
   const lamp = await addLamp(server);
   await lamp.report({ level: 1 });
-  const written = async () => (await fetch(`${influx.origin}/query?db=muster&q=SHOW+MEASUREMENTS`, { headers })).text();
-  await expect.poll(written).toContain("lamp");
+  // InfluxDB lists a measurement before it has the point, which would then outlive the drop.
+  const stored = `${influx.origin}/query?db=muster&q=SELECT+level+FROM+lamp`;
+  await expect.poll(async () => (await fetch(stored, { headers })).text()).toContain('"values"');
   expect(await tell("query?db=muster&q=DROP+MEASUREMENT+lamp")).toBe(true);
   expect(await tell("write?db=muster", 'lamp level="by another program"')).toBe(true);
   await lamp.report({ level: 40 });

@@ -2,11 +2,13 @@
 
 use std::{
     collections::BTreeSet,
+    net::SocketAddr,
     num::NonZeroU32,
     sync::{
         Arc,
-        atomic::{AtomicUsize, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
+    time::Duration,
 };
 
 use muster::Options;
@@ -17,6 +19,13 @@ use crate::harness::*;
 
 const KILLS: usize = 10;
 const DEVICES: usize = 24;
+const RETURN_AFTER: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+struct Progress {
+    messages: AtomicUsize,
+    is_killed: AtomicBool,
+}
 
 /// A device that numbers its readings, and after a crash starts with the first that was not acknowledged.
 struct Sender {
@@ -41,16 +50,21 @@ impl Sender {
         }
     }
 
-    async fn send_until_cut_off(
-        mut self,
-        broker: std::net::SocketAddr,
-        total: Arc<AtomicUsize>,
-    ) -> Self {
-        let Some(mut device) = Device::connect(broker, &self.login).await else { return self };
+    /// A server whose small journal is full also ends connections, so the device keeps coming back.
+    async fn send_until_killed(mut self, broker: SocketAddr, progress: Arc<Progress>) -> Self {
+        while !progress.is_killed.load(Ordering::Relaxed) {
+            self.send_until_cut_off(broker, &progress.messages).await;
+            tokio::time::sleep(RETURN_AFTER).await;
+        }
+        self
+    }
+
+    async fn send_until_cut_off(&mut self, broker: SocketAddr, total: &AtomicUsize) {
+        let Some(mut device) = Device::connect(broker, &self.login).await else { return };
         loop {
             let (message, readings) = self.next_message();
             if !device.publish("data/report", message).await {
-                return self;
+                return;
             }
             self.acknowledged += readings;
             total.fetch_add(1, Ordering::Relaxed);
@@ -85,13 +99,14 @@ async fn every_acknowledged_record_is_in_history_once_after_ten_kills() {
     }
 
     for kill in 0..KILLS {
-        let total = Arc::new(AtomicUsize::new(0));
+        let progress = Arc::new(Progress::default());
         let sending: Vec<_> = senders
             .drain(..)
-            .map(|sender| tokio::spawn(sender.send_until_cut_off(server.mqtt, total.clone())))
+            .map(|sender| tokio::spawn(sender.send_until_killed(server.mqtt, progress.clone())))
             .collect();
-        until(true, async || total.load(Ordering::Relaxed) > 300 + 170 * kill).await;
+        until(true, async || progress.messages.load(Ordering::Relaxed) > 300 + 170 * kill).await;
         let version = server.api.shadow(D1).await["version"].as_u64().unwrap();
+        progress.is_killed.store(true, Ordering::Relaxed);
         server.child.kill().await.unwrap();
         for sender in sending {
             senders.push(sender.await.unwrap());

@@ -118,8 +118,14 @@ async fn a_call_to_a_device_that_is_away_does_not_also_wait_in_its_stored_sessio
     let (app, login) = bridged(&broker, Options::default()).await;
     let login = Login { keeps_session: true, ..login };
     assert!(app.try_connect(&login).await.unwrap().subscribe(&login.topic("+/set")).await);
+    let onlooker = Login { client_id: "onlooker".into(), keeps_session: false, ..login.clone() };
+    let mut onlooker = Device::connect(broker.address, &onlooker).await.unwrap();
+    assert!(onlooker.subscribe(&login.topic("cmd/set")).await);
     app.api.post(&format!("{D1}/commands"), json!({"method": "reboot"})).await.expect(201);
+    assert_eq!(onlooker.command().await["method"], "reboot");
+    // A server that starts tries each outstanding command, and the device must be away for that too.
     let app = app.restart().await;
+    assert_eq!(onlooker.command().await["method"], "reboot");
     let mut device = app.connect(&login).await;
     assert_eq!(device.command().await["method"], "reboot");
     until(json!(["sent"]), async || app.api.statuses(D1).await).await;

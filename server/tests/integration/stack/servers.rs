@@ -186,20 +186,17 @@ async fn killing_one_under_load(victim: usize) {
     }
     until(0, async || api.metric("muster_rules_lag_entries").await).await;
     let alerts = api.list("", "alerts").await;
+    let hot = alerts.iter().filter(|alert| alert["ruleName"] == "Hot");
     assert_eq!(
-        alerts
-            .iter()
-            .filter(|alert| alert["ruleName"] == "Hot" && alert["state"] == "open")
-            .count(),
-        DEVICES
+        Json::from_iter(hot.map(|alert| alert["state"].clone())),
+        json!(vec!["open"; DEVICES])
     );
-    until(DEVICES, async || {
-        hook.notices().iter().filter(|notice| notice.starts_with("opened")).count()
-    })
-    .await;
+    let opened = || hook.notices().iter().filter(|notice| notice.starts_with("opened")).count();
+    until(DEVICES, async || opened()).await;
 
     let returned = Member::start_in(victim.folder, &stack, api.key.as_ref().unwrap()).await;
     until_shared(&returned.process.api, &mut devices[0]).await;
+    assert_eq!(opened(), DEVICES);
 }
 
 #[tokio::test]
